@@ -1,0 +1,1 @@
+"""Image readers, corruption and the dataset format."""

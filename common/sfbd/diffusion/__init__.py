@@ -1,0 +1,1 @@
+"""Networks, preconditioning, losses, augmentation and solvers."""

@@ -1,0 +1,1 @@
+"""The γ controller and the refresh schedule, in plain Python."""

@@ -1,0 +1,13 @@
+"""The pixel scale: 8-bit values from 0 to 255 are -1 to 1 everywhere inside the program."""
+
+import numpy as np
+
+
+def to_unit(images: np.ndarray) -> np.ndarray:
+    """8-bit images as float32 on [-1, 1]."""
+    return images.astype(np.float32) / 127.5 - 1
+
+
+def to_bytes(images: np.ndarray) -> np.ndarray:
+    """Images on [-1, 1] as uint8, rounded and clipped."""
+    return np.rint((images.astype(np.float32) + 1) * 127.5).clip(0, 255).astype(np.uint8)

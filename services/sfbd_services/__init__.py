@@ -1,0 +1,1 @@
+"""The processes that train a model, and the clients that steer them."""

@@ -1,0 +1,1 @@
+"""The sample cache: one slot for each noisy image."""

@@ -1,0 +1,5 @@
+"""Commands for the data owner."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,1 @@
+"""The denoiser: turns noisy images into samples of the clean distribution."""

@@ -1,0 +1,1 @@
+"""The evaluator: measures the published weights."""

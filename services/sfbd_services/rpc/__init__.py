@@ -1,0 +1,1 @@
+"""Channels, credentials and the tensor codec."""
