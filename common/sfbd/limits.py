@@ -11,3 +11,12 @@ MAX_WORKERS = 128
 
 MAX_MESSAGE_BYTES = 8 << 20
 """One gRPC message."""
+
+MIN_SIGMA, MAX_SIGMA = 0.01, 4.0
+"""A dataset's noise level, on the pixel scale [-1, 1]."""
+
+MAX_SOURCE_PIXELS = 150_000_000
+"""The pixels of one image before it is resized."""
+
+MAX_MEMBER_BYTES = 256 << 20
+"""One image file inside an archive, once inflated."""

@@ -1,0 +1,135 @@
+"""Arrays of images: in memory, in a .npy file, or streamed from a .npz file."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from sfbd.data.entries import ArrayEntry, Entry, Listing, check_pixels
+from sfbd.errors import SfbdError
+from sfbd.limits import MAX_IMAGES, MAX_MEMBER_BYTES
+
+LAYOUTS = ("NHW", "NHWC", "NCHW")
+
+Header = tuple[tuple[int, ...], bool, np.dtype]
+
+
+def list_array(
+    array: np.ndarray, name: str, layout: str | None, labels: Sequence[str] | None = None
+) -> Listing:
+    return _list_rows(lambda: np.asarray(array), array.shape, array.dtype, name, layout, labels)
+
+
+def list_npy(path: Path, layout: str | None) -> Listing:
+    with _reading(path):
+        array = np.lib.format.open_memmap(path, mode="r")
+    return list_array(array, str(path), layout)
+
+
+def list_npz(path: Path, layout: str | None, key: str | None) -> Listing:
+    """The one array of images in the file, labelled by its `labels` array if there is one."""
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        headers = {
+            member.removesuffix(".npy"): _read_header(archive.open(member))
+            for member in archive.namelist()
+            if member.endswith(".npy")
+        }
+        found = [name for name in headers if len(headers[name][0]) > 2 and key in (None, name)]
+        if len(found) != 1:
+            raise SfbdError(
+                f"{path} holds {', '.join(headers) or 'no arrays'}: "
+                "name the array of images with --key"
+            )
+        shape, column_major, dtype = headers[found[0]]
+        labels = None
+        if "labels" in headers and headers["labels"][0] in (shape[:1], (shape[0], 1)):
+            labels = _read_whole(archive, "labels", headers["labels"]).ravel().astype(str).tolist()
+        if column_major:  # Its images are interleaved, so it cannot be streamed.
+            whole = _read_whole(archive, found[0], headers[found[0]])
+            return list_array(whole, str(path), layout, labels)
+
+    def rows() -> Iterator[np.ndarray]:
+        size = math.prod(shape[1:]) * dtype.itemsize
+        with _reading(path), zipfile.ZipFile(path) as npz, npz.open(f"{found[0]}.npy") as file:
+            _read_header(file)
+            for _ in range(shape[0]):
+                yield np.frombuffer(file.read(size), dtype).reshape(shape[1:])
+
+    return _list_rows(rows, shape, dtype, str(path), layout, labels)
+
+
+def _list_rows(
+    rows: Callable[[], Iterable[np.ndarray]],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    name: str,
+    layout: str | None,
+    labels: Sequence[str] | None,
+) -> Listing:
+    if dtype.kind not in "buif":
+        raise SfbdError(f"{name} holds {dtype} values, not pixels")
+    layout = _choose_layout(name, shape, layout)
+    check_pixels(name, shape[layout.index("H")], shape[layout.index("W")])
+    if shape[0] > MAX_IMAGES:
+        raise SfbdError(f"{name} is past the limit of {MAX_IMAGES:,} images")
+    if labels is not None and len(labels) != shape[0]:
+        raise SfbdError(f"{name} has {shape[0]:,} images but {len(labels):,} labels")
+
+    def entries() -> Iterator[Entry]:
+        for index, row in enumerate(rows()):
+            values = row.transpose(1, 2, 0) if layout == "NCHW" else np.atleast_3d(row)
+            folders = () if labels is None else (str(labels[index]),)
+            yield ArrayEntry(f"{name}[{index}]", folders, values)
+
+    return Listing(entries)
+
+
+def _choose_layout(name: str, shape: tuple[int, ...], stated: str | None) -> str:
+    fits = [
+        layout
+        for layout in LAYOUTS
+        if len(layout) == len(shape)
+        and 0 not in shape[1:]
+        and ("C" not in layout or shape[layout.index("C")] in (1, 3))
+        and (stated is None or layout == stated.upper())
+    ]
+    described = f"{name} has shape {' x '.join(map(str, shape)) or '()'}"
+    if not fits:
+        expected = f"--layout {stated}" if stated else f"any --layout ({', '.join(LAYOUTS)})"
+        raise SfbdError(f"{described}, which does not fit {expected} with 1 or 3 channels")
+    if len(fits) > 1:
+        raise SfbdError(f"{described}, which is ambiguous: give --layout {' or '.join(fits)}")
+    if not stated and fits == ["NHW"] and shape[2] in (3, 4):
+        raise SfbdError(
+            f"{described}, like one colour image: add a first axis, or give --layout NHW"
+        )
+    return fits[0]
+
+
+def _read_header(file: IO[bytes]) -> Header:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
+
+
+def _read_whole(archive: zipfile.ZipFile, key: str, header: Header) -> np.ndarray:
+    if math.prod(header[0]) * header[2].itemsize > MAX_MEMBER_BYTES:
+        raise SfbdError(
+            f"{key} in {archive.filename} inflates past the limit of {MAX_MEMBER_BYTES >> 20} MiB "
+            "for an array that cannot be streamed: save the images as .npy"
+        )
+    with archive.open(f"{key}.npy") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise SfbdError(f"cannot read {path}: {error}") from error

@@ -1,0 +1,131 @@
+"""The dataset format: a folder of .npy files and a manifest that holds their checksums."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+
+from sfbd.errors import SfbdError
+
+FORMAT = 1
+MANIFEST = "dataset.json"
+PIXEL_TYPE = np.dtype("<f2")
+LABEL_TYPE = np.dtype("<i4")
+UNLABELLED = -1
+
+
+class Origin(BaseModel):
+    """How the images were made. It names no file and no source."""
+
+    noise: Literal["secure", "seeded", "imported"]
+    insecure_seed: int | None = None
+    scales: dict[str, tuple[float, float]] = {}
+    """The source values that became -1 and 1, for each kind of value that the source held."""
+
+
+class Manifest(BaseModel):
+    """The content of dataset.json, less its own checksum."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format: int = FORMAT
+    sigma: PositiveFloat
+    shape: tuple[PositiveInt, PositiveInt, PositiveInt]
+    counts: dict[Literal["noisy", "clean"], int]
+    classes: tuple[str, ...]
+    origin: Origin
+    checksums: dict[str, str]
+
+    def dumps(self) -> str:
+        fields = self.model_dump(mode="json")
+        return json.dumps(fields | {"fingerprint": _fingerprint(fields)}, indent=2) + "\n"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Once-noised images and the clean ones that go with them."""
+
+    path: Path
+    sigma: float
+    noisy: np.ndarray
+    """Memory-mapped float16, N x C x H x W, on the pixel scale and unclipped."""
+    clean: np.ndarray
+    """Likewise, within [-1, 1]. It may have no rows."""
+    noisy_labels: np.ndarray | None
+    """Indices into `classes`, or -1 for an image with no label. None if there are no classes."""
+    clean_labels: np.ndarray | None
+    classes: tuple[str, ...]
+    shape: tuple[int, int, int]
+    fingerprint: str
+    """Identifies the content, wherever the folder is."""
+
+
+def open_dataset(path: str | os.PathLike[str]) -> Dataset:
+    """Open a dataset folder, after checking every file against its checksum."""
+    path = Path(path)
+    manifest, fingerprint = _read_manifest(path)
+
+    def read(name: str, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        if not (path / name).is_file():
+            raise _damaged(path, f"{name} is missing")
+        with (path / name).open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() != manifest.checksums.get(name):
+                raise _damaged(path, f"{name} does not match its checksum")
+        array = np.load(path / name, mmap_mode="r", allow_pickle=False)
+        if (array.dtype, array.shape) != (dtype, shape):
+            raise _damaged(path, f"{name} is not the array that {MANIFEST} describes")
+        return array
+
+    def images(part: Literal["noisy", "clean"]) -> np.ndarray:
+        return read(f"{part}.npy", PIXEL_TYPE, (manifest.counts.get(part, 0), *manifest.shape))
+
+    def labels(part: Literal["noisy", "clean"]) -> np.ndarray | None:
+        if not manifest.classes:
+            return None
+        stored = read(f"{part}_labels.npy", LABEL_TYPE, (manifest.counts.get(part, 0),))
+        return np.array(stored, np.int64)
+
+    return Dataset(
+        path=path,
+        sigma=manifest.sigma,
+        noisy=images("noisy"),
+        clean=images("clean"),
+        noisy_labels=labels("noisy"),
+        clean_labels=labels("clean"),
+        classes=manifest.classes,
+        shape=manifest.shape,
+        fingerprint=fingerprint,
+    )
+
+
+def _read_manifest(path: Path) -> tuple[Manifest, str]:
+    if not path.exists():
+        raise SfbdError(f"the dataset {path} does not exist")
+    if not (path / MANIFEST).is_file():
+        raise SfbdError(f"{path} is not a dataset: it has no {MANIFEST}; `sfbd corrupt` makes one")
+    try:
+        fields = json.loads((path / MANIFEST).read_bytes())
+        if fields["format"] > FORMAT:
+            raise SfbdError(
+                f"the dataset {path} has format {fields['format']}, and this version of sfbd "
+                f"reads format {FORMAT}: upgrade sfbd"
+            )
+        fingerprint = fields.pop("fingerprint")
+        if fingerprint != _fingerprint(fields):
+            raise _damaged(path, f"{MANIFEST} does not match its fingerprint")
+        return Manifest.model_validate(fields), fingerprint
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise _damaged(path, f"{MANIFEST} is not a valid manifest") from error
+
+
+def _fingerprint(fields: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
+def _damaged(path: Path, cause: str) -> SfbdError:
+    return SfbdError(f"the dataset {path} is damaged: {cause}")

@@ -1,0 +1,35 @@
+"""Class labels from the folders that images sit in."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from sfbd.data.dataset import UNLABELLED
+
+
+def class_names(folders: Sequence[tuple[str, ...]]) -> list[str | None]:
+    """Each image's folder at the first level where they differ, so a wrapping folder is ignored."""
+    distinct = list(set(folders))
+    depth = len(os.path.commonprefix(distinct))
+    if len(distinct) == 1:
+        depth = max(0, depth - 1)
+    names = {path: _readable(path[depth]) if len(path) > depth else None for path in distinct}
+    return [names[path] for path in folders]
+
+
+def choose_classes(names: Sequence[str | None]) -> tuple[str, ...]:
+    """The classes in order. One class alone tells nothing apart, and counts as none."""
+    classes = sorted({name for name in names if name is not None})
+    return tuple(classes) if len(classes) > 1 else ()
+
+
+def encode(names: Sequence[str | None], classes: tuple[str, ...]) -> np.ndarray:
+    indices: dict[str | None, int] = {name: index for index, name in enumerate(classes)}
+    return np.array([indices.get(name, UNLABELLED) for name in names], np.int32)
+
+
+def _readable(name: str) -> str:
+    """As a user would type it: macOS stores accents apart, and a name may not be text at all."""
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode())

@@ -1,0 +1,51 @@
+"""Noise that cannot be replayed: every draw is made of bytes from the operating system."""
+
+import os
+
+import numpy as np
+
+from sfbd.errors import SfbdError
+from sfbd.limits import MAX_SIGMA, MIN_SIGMA
+
+GRID = 2.0**-10
+"""Noisy values are multiples of this. Near zero, float16 is fine enough to show how the float32
+sum was rounded, which depends on the original value; a coarser, fixed grid erases that."""
+
+
+def check_sigma(sigma: float) -> None:
+    """Refuse a noise level that is out of range, most likely because it is on another scale."""
+    if MIN_SIGMA <= sigma <= MAX_SIGMA:
+        return
+    hint = f"; {sigma:g} on the 0-255 scale is {sigma / 127.5:.3g}" if 1 < sigma <= 510 else ""
+    raise SfbdError(
+        f"σ must be from {MIN_SIGMA:g} to {MAX_SIGMA:g} on the pixel scale [-1, 1], "
+        f"not {sigma:g}{hint}"
+    )
+
+
+class Randomness:
+    """Secure random draws or, given a seed, repeatable ones that protect nothing."""
+
+    def __init__(self, insecure_seed: int | None = None) -> None:
+        if insecure_seed is not None and insecure_seed < 0:
+            raise SfbdError(f"--insecure-seed must be 0 or more, not {insecure_seed}")
+        self._bytes = (
+            os.urandom if insecure_seed is None else np.random.default_rng(insecure_seed).bytes
+        )
+
+    def permutation(self, count: int) -> np.ndarray:
+        return np.frombuffer(self._bytes(8 * count), "<u8").argsort()
+
+    def normal(self, count: int) -> np.ndarray:
+        """Standard normal float32 values by Box-Muller, from 32 fresh bits each."""
+        pairs = (count + 1) // 2
+        bits = np.frombuffer(self._bytes(8 * pairs), "<u4").reshape(2, pairs)
+        uniform = (bits.astype(np.float32) + 0.5) * 2.0**-32
+        radius, angle = np.sqrt(-2 * np.log(uniform[0])), 2 * np.pi * uniform[1]
+        return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]
+
+
+def add_noise(images: np.ndarray, sigma: float, randomness: Randomness) -> np.ndarray:
+    """y = x + σ ε, unclipped."""
+    noisy = images + sigma * randomness.normal(images.size).reshape(images.shape)
+    return np.rint(noisy / GRID) * GRID

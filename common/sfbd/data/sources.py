@@ -1,0 +1,215 @@
+"""The one reader behind every command that takes a SOURCE.
+
+Opening a source surveys it, mostly from headers, to settle what must hold for the whole set: the
+size, the channels and the scale. Reading then streams it, so no original is ever copied to disk.
+"""
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from sfbd.data.entries import Entry, Kind, Listing, NotAnImage
+from sfbd.data.fitting import fit
+from sfbd.data.listings import Labels, SourceLike, list_source, name_of
+from sfbd.data.parallel import ordered_map
+from sfbd.data.scales import BYTE_RANGE, Range, check_range, infer_range, union
+from sfbd.errors import SfbdError
+from sfbd.limits import MAX_IMAGES, MAX_SIDE
+from sfbd.pixels import to_bytes
+
+T = TypeVar("T")
+
+Size = int | tuple[int, int]
+"""A side, or a height and a width."""
+
+Progress = Callable[[str, int, int | None], None]
+"""Told what is being done, how many images are done, and how many there are if that is known."""
+
+
+class Item(NamedTuple):
+    """One image as it is read."""
+
+    position: int
+    name: str
+    folders: tuple[str, ...]
+    pixels: np.ndarray
+    """float32 C x H x W on the pixel scale."""
+
+
+@dataclass
+class Source:
+    """Images of one shape, which can be read any number of times."""
+
+    name: str
+    listing: Listing
+    progress: Progress | None = None
+    shape: tuple[int, int, int] = (0, 0, 0)
+    resize: bool = False
+    clip: bool = True
+    value_range: Range | None = None
+    """The values of black and white in images that are not 8-bit, if the user stated them."""
+    first: str = ""
+    """The image that set the size."""
+    count: int = 0
+    """The entries, some of which may turn out to be damaged."""
+    extents: dict[Kind, Range] = field(default_factory=dict)
+    """The lowest and highest value of each kind."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """The damaged images met so far, each with its cause."""
+    _strays: set[str] = field(default_factory=set)
+
+    @property
+    def scales(self) -> dict[Kind, Range]:
+        """The values that become -1 and 1, for each kind of value in the source."""
+        return {
+            kind: BYTE_RANGE
+            if kind == "8-bit"
+            else self.value_range or infer_range(self.name, kind, extent)
+            for kind, extent in self.extents.items()
+        }
+
+    @property
+    def passed_over(self) -> Counter[str]:
+        """The files that are not images, counted by suffix."""
+        return self.listing.passed_over + Counter({"no suffix": len(self._strays)})
+
+    def batches(self, batch_size: int) -> Iterator[np.ndarray]:
+        """Every image in the source's order, as uint8 N x C x H x W."""
+        return map(to_bytes, stacked((item.pixels for item in self.items()), batch_size))
+
+    def items(self, only: Container[int] | None = None) -> Iterator[Item]:
+        """Every image, or those at the given positions, at full precision."""
+        scales = self.scales
+
+        def read(position: int, entry: Entry) -> Item:
+            picture = entry.decode()
+            if not self.resize:
+                self.check_size(entry.name, picture.values.shape[:2])
+            pixels = fit(picture, self.shape, scales[picture.kind], self.clip)
+            return Item(position, entry.name, entry.folders, pixels)
+
+        return self._each("Reading", read, only)
+
+    def check_size(self, name: str, size: tuple[int, ...]) -> None:
+        if size != self.shape[1:]:
+            advice = "give --size to resize and crop" if self.clip else "noisy images must match"
+            raise SfbdError(
+                f"{self.first} is {_spell(self.shape[1:])} but {name} is {_spell(size)}: {advice}"
+            )
+
+    def survey(self) -> None:
+        """Take the first image's size, three channels if any image has colour, and the extents."""
+
+        def inspect(_: int, entry: Entry) -> tuple[str, tuple[int, ...], Kind, Range] | None:
+            channels = entry.byte_channels()
+            if channels and channels <= self.shape[0] and "8-bit" in self.extents:
+                return None  # Decoding it could change nothing.
+            picture = entry.decode()
+            values = picture.values
+            shape = (3 if picture.has_colour else 1, *values.shape[:2])
+            if picture.transparent is not None:
+                values = np.where(picture.transparent[..., None], 0, values)
+            return entry.name, shape, picture.kind, (float(values.min()), float(values.max()))
+
+        for name, shape, kind, extent in filter(None, self._each("Checking", inspect)):
+            if not self.first:
+                self.first, self.shape = name, (1, shape[1], shape[2])
+            self.shape = (max(self.shape[0], shape[0]), *self.shape[1:])
+            self.extents[kind] = union(self.extents.get(kind), extent)
+        if not self.first:
+            raise SfbdError(f"{self.name} holds no readable image{self._why_empty()}")
+
+    def _each(
+        self, stage: str, work: Callable[[int, Entry], T], only: Container[int] | None = None
+    ) -> Iterator[T]:
+        """Apply `work` to the entries in parallel, noting those that it cannot decode."""
+
+        def entries() -> Iterator[tuple[int, Entry]]:
+            total, done = self.count or None, 0
+            for done, entry in enumerate(self.listing.entries(), 1):
+                if done > MAX_IMAGES:
+                    raise SfbdError(f"{self.name} is past the limit of {MAX_IMAGES:,} images")
+                if self.progress and done % 16 == 1:
+                    self.progress(f"{stage} {self.name}", done, total)
+                if only is None or done - 1 in only:
+                    yield done - 1, entry
+            self.count = done
+
+        def attempt(job: tuple[int, Entry]) -> list[T]:
+            try:
+                return [work(*job)]
+            except (SfbdError, MemoryError):
+                raise
+            except NotAnImage:
+                self._strays.add(job[1].name)
+            except Exception as error:  # Decoders raise all sorts on damaged files.
+                self.skipped[job[1].name] = " ".join(str(error).split()) or type(error).__name__
+            return []
+
+        for results in ordered_map(attempt, entries(), lambda job: job[1].is_heavy()):
+            yield from results
+
+    def _why_empty(self) -> str:
+        if self.skipped:
+            return "; {}: {}".format(*min(self.skipped.items()))
+        if self.passed_over:
+            return f", only other files ({', '.join(self.passed_over)})"
+        return ""
+
+
+def open_source(
+    source: SourceLike,
+    *,
+    size: Size | None = None,
+    channels: int | None = None,
+    layout: str | None = None,
+    value_range: Range | None = None,
+    key: str | None = None,
+    labels: Labels = None,
+    noisy: bool = False,
+    progress: Progress | None = None,
+) -> Source:
+    """Survey a folder, archive, array, parquet file or named data set.
+
+    `size` resizes and crops, and `channels` converts. `layout`, `value_range` and `key` settle
+    what an array leaves open. `noisy` images are never resized or clipped.
+    """
+    if channels not in (None, 1, 3):
+        raise SfbdError(f"images have 1 or 3 channels, not {channels}")
+    if value_range is not None:
+        check_range(value_range)
+        value_range = (float(value_range[0]), float(value_range[1]))
+    if size is not None:
+        height, width = map(operator.index, np.broadcast_to(size, 2))
+        if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
+            raise SfbdError(f"--size must be from 1 to {MAX_SIDE} a side, not {height}x{width}")
+
+    listing = list_source(source, layout, key, labels)
+    opened = Source(name_of(source), listing, progress, clip=not noisy, value_range=value_range)
+    opened.resize = size is not None and not noisy
+    opened.survey()
+    if not opened.resize:
+        height, width = opened.shape[1:]
+        if max(height, width) > MAX_SIDE:
+            raise SfbdError(
+                f"{opened.first} is {height}x{width}, past the limit of {MAX_SIDE} a side: "
+                + ("cut noisy images into tiles" if noisy else "give --size to resize and crop")
+            )
+    opened.shape = (channels or opened.shape[0], height, width)
+    return opened
+
+
+def stacked(images: Iterable[np.ndarray], batch_size: int) -> Iterator[np.ndarray]:
+    """Single images gathered into batches, the last of which may be short."""
+    remaining = iter(images)
+    while batch := list(islice(remaining, batch_size)):
+        yield np.array(batch)
+
+
+def _spell(size: tuple[int, ...]) -> str:
+    return "x".join(map(str, size))
