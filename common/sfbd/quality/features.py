@@ -57,16 +57,14 @@ def load_extractor(name: str, device: torch.device | str, weights: Path | None =
     if path is None:
         return Extractor(name, _random(device), device)
     build = _inception if name == "inception" else _resnet18
-    return Extractor(name, build(path, device), device)
+    with torch.random.fork_rng(devices=[]):  # New layers draw weights before they load theirs.
+        return Extractor(name, build(path, device), device)
 
 
 def _inception(path: Path, device: torch.device) -> Network:
     from torch_fidelity import FeatureExtractorInceptionV3
 
-    # Initialising layers would draw from the RNG, which other threads may be using.
-    with _NoInit():
-        network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], str(path))
-    network.to(device)
+    network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"], str(path)).to(device)
     return lambda images: network(images)[0]
 
 
@@ -75,8 +73,7 @@ def _resnet18(path: Path, device: torch.device) -> Network:
     from safetensors.torch import load_file
     from torchvision.models import resnet18
 
-    with _NoInit():
-        network = resnet18()
+    network = resnet18()
     network.load_state_dict(load_file(path))
     network.fc = torch.nn.Identity()
     network.eval().to(device, memory_format=torch.channels_last)
@@ -90,17 +87,12 @@ def _resnet18(path: Path, device: torch.device) -> Network:
     return features
 
 
-class _NoInit(torch.overrides.TorchFunctionMode):
-    """Within this thread, skip the random initialisation of weights that are about to be loaded."""
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):  # type: ignore[no-untyped-def]
-        if getattr(func, "__module__", None) == "torch.nn.init":
-            return kwargs["tensor"]
-        return func(*args, **(kwargs or {}))
-
-
 def _random(device: torch.device) -> Network:
-    """Mean responses of three layers of fixed random filters."""
+    """The mean response of each filter in three layers of fixed random ones, at three scales.
+
+    The filters sum to zero, so they measure detail: grain raises the fine scale and blur lowers it.
+    The square root makes faint grain on a flat background count.
+    """
     rng = np.random.RandomState(0)  # The legacy generator: numpy promises never to change it.
     filters = []
     for inputs, outputs in ((3, 32), (32, 64), (64, 128)):
@@ -112,8 +104,10 @@ def _random(device: torch.device) -> Network:
         x = images / 127.5 - 1
         means = []
         for weight in filters:
-            x = F.conv2d(x, weight, stride=2, padding=1).abs()
+            x = F.conv2d(F.pad(x, (1, 1, 1, 1), mode="replicate"), weight, stride=2).abs()
             means.append(x.sqrt().mean(dim=(2, 3)))
-        return torch.cat(means, dim=1)
+        responses = torch.cat(means, dim=1)
+        # Overall contrast varies far more between images than the rest, and would drown it.
+        return 6 * (responses - 0.75 * responses.mean(dim=1, keepdim=True))
 
     return features
