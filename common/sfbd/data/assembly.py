@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sfbd.data.dataset import Origin
+from sfbd.data.dataset import Noise, Origin
 from sfbd.data.labels import choose_classes, class_names, encode
 from sfbd.data.noise import Randomness
 from sfbd.data.parallel import ordered_map
@@ -76,12 +76,21 @@ def assemble(
     *,
     transform: Callable[[np.ndarray], np.ndarray],
     randomness: Randomness,
-    origin: Origin,
     labelled: bool,
     keep_clean: int = 0,
+    estimated_sigma: float | None = None,
 ) -> Summary:
-    """Write `transform` of the private images, beside the clean ones or `keep_clean` of its own."""
-    shape = private.shape
+    """Write `transform` of the private images, beside the clean ones or `keep_clean` of its own.
+
+    Images that come with an `estimated_sigma` are recorded as imported.
+    """
+    shape, seed = private.shape, randomness.insecure_seed
+    noise: Noise = "secure" if seed is None else "seeded"
+    origin = Origin(
+        noise=noise if estimated_sigma is None else "imported",
+        insecure_seed=seed,
+        scales=(clean.scales if clean else {}) | private.scales,
+    )
     with spool_beside(out, shape) as noisy_spool, spool_beside(out, shape) as clean_spool:
         hidden, shown = _Intake(noisy_spool), _Intake(clean_spool)
         if clean:
@@ -125,4 +134,5 @@ def assemble(
         also_clean=tuple(hidden.excluded),
         skipped=skipped,
         passed_over=passed_over,
+        estimated_sigma=estimated_sigma,
     )

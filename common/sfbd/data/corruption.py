@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 from sfbd.data.assembly import assemble
-from sfbd.data.dataset import Origin
 from sfbd.data.listings import Labels, SourceLike
 from sfbd.data.noise import Randomness, add_noise, check_sigma
 from sfbd.data.scales import Range, union
@@ -60,13 +59,6 @@ def corrupt(
             extent = union(private.extents["integer"], public.extents["integer"])
             private.extents["integer"] = public.extents["integer"] = extent
 
-    origin = Origin.model_validate(
-        {
-            "noise": "secure" if insecure_seed is None else "seeded",
-            "insecure_seed": insecure_seed,
-            "scales": (public.scales if public else {}) | private.scales,
-        }
-    )
     return assemble(
         out,
         sigma,
@@ -74,7 +66,6 @@ def corrupt(
         public,
         transform=lambda images: add_noise(images, sigma, randomness),
         randomness=randomness,
-        origin=origin,
         labelled=labels is not False,
         keep_clean=keep_clean,
     )

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
+from sfbd.data.entries import Kind
 from sfbd.errors import SfbdError
 
 FORMAT = 1
@@ -18,13 +19,15 @@ PIXEL_TYPE = np.dtype("<f2")
 LABEL_TYPE = np.dtype("<i4")
 UNLABELLED = -1
 
+Noise = Literal["secure", "seeded", "imported"]
+
 
 class Origin(BaseModel):
     """How the images were made. It names no file and no source."""
 
-    noise: Literal["secure", "seeded", "imported"]
-    insecure_seed: int | None = None
-    scales: dict[str, tuple[float, float]] = {}
+    noise: Noise
+    insecure_seed: int | None
+    scales: dict[Kind, tuple[float, float]]
     """The source values that became -1 and 1, for each kind of value that the source held."""
 
 

@@ -1,5 +1,6 @@
 """Finds the image files in a folder, a zip or a tar."""
 
+import lzma
 import os
 import tarfile
 import zipfile
@@ -123,7 +124,7 @@ def tar_files(path: Path) -> Iterator[File]:
         except errors as error:
             raise _damaged(path, error) from error
 
-    errors = (tarfile.TarError, EOFError, zlib.error, OSError)
+    errors = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError)
     try:
         with tarfile.open(path) as archive:
             while member := archive.next():
@@ -134,6 +135,7 @@ def tar_files(path: Path) -> Iterator[File]:
             archive.fileobj.seek(archive.offset)
             if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("it ends before its last file")
+            archive.fileobj.read(1 << 20)  # The rest is padding, then the compressor's checksum.
     except errors as error:
         raise _damaged(path, error) from error
 

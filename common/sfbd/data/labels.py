@@ -1,8 +1,8 @@
 """Class labels from the folders that images sit in."""
 
-import os
 import unicodedata
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from sfbd.data.dataset import UNLABELLED
 def class_names(folders: Sequence[tuple[str, ...]]) -> list[str | None]:
     """Each image's folder at the first level where they differ, so a wrapping folder is ignored."""
     distinct = list(set(folders))
-    depth = len(os.path.commonprefix(distinct))
+    depth = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*distinct, strict=False))))
     if len(distinct) == 1:
         depth = max(0, depth - 1)
     names = {path: _readable(path[depth]) if len(path) > depth else None for path in distinct}

@@ -29,6 +29,7 @@ class Randomness:
     def __init__(self, insecure_seed: int | None = None) -> None:
         if insecure_seed is not None and insecure_seed < 0:
             raise SfbdError(f"--insecure-seed must be 0 or more, not {insecure_seed}")
+        self.insecure_seed = insecure_seed
         self._bytes = (
             os.urandom if insecure_seed is None else np.random.default_rng(insecure_seed).bytes
         )

@@ -4,6 +4,7 @@ Opening a source surveys it, mostly from headers, to settle what must hold for t
 size, the channels and the scale. Reading then streams it, so no original is ever copied to disk.
 """
 
+import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -94,6 +95,18 @@ class Source:
             return Item(position, entry.name, entry.folders, pixels)
 
         return self._each("Reading", read, only)
+
+    def sample(self, most: int, most_values: int) -> np.ndarray:
+        """Random images as float32 N x C x H x W, within both bounds. Always the same ones."""
+        count = max(1, min(most, most_values // math.prod(self.shape)))
+        order = np.random.default_rng(0).permutation(self.count)
+        found: dict[int, np.ndarray] = {}
+        start = 0
+        while len(found) < count and start < len(order):  # Some entries may be damaged.
+            wanted = set(order[start : start + count].tolist())
+            found |= {item.position: item.pixels for item in self.items(wanted)}
+            start += count
+        return np.array([found[at] for at in order[:start].tolist() if at in found][:count])
 
     def check_size(self, name: str, size: tuple[int, ...]) -> None:
         if size != self.shape[1:]:

@@ -1,11 +1,13 @@
 """What went into a dataset and what did not. It names files, so it is shown and never stored."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from sfbd.data.dataset import Origin
+from sfbd.data.entries import Kind
+from sfbd.data.scales import Range
 
 _NAMED = 10
 
@@ -34,10 +36,6 @@ class Summary:
         lines = [
             f"Wrote {self.path}: {self.noisy:,} noisy images at σ = {self.sigma:g} and "
             f"{self.clean:,} clean, {height}x{width} {'RGB' if channels == 3 else 'grey'}",
-            *(
-                f"Scale: {kind} values from {low:g} (black) to {high:g} (white)"
-                for kind, (low, high) in self.origin.scales.items()
-            ),
         ]
         if self.estimated_sigma is not None:
             lines.append(f"Estimated σ: {self.estimated_sigma:.3f}")
@@ -50,16 +48,31 @@ class Summary:
                 f"In the clean set too, so stored without noise: {len(self.also_clean):,} "
                 f"({_some(self.also_clean)})"
             )
-        if self.passed_over:
-            count = self.passed_over.total()
-            lines.append(f"Other files passed over: {count:,} ({_some(self.passed_over)})")
-        if self.skipped:
-            lines.append(f"Unreadable images left out: {len(self.skipped):,}")
-            lines.extend(f"  {name}: {cause}" for name, cause in sorted(self.skipped.items()))
+        lines += describe_reading(self.origin.scales, self.passed_over, self.skipped)
         if self.origin.noise == "seeded":
             lines.append("The noise is seeded and protects nothing: the seed is in the dataset")
-        # File names may hold control characters, or bytes that are not text.
-        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+        return "\n".join(map(_printable, lines))
+
+
+def describe_reading(
+    scales: Mapping[Kind, Range], passed_over: Counter[str], skipped: dict[str, str]
+) -> list[str]:
+    """Lines that say how a source was understood, and what of it was not read."""
+    lines = [
+        f"Scale: {kind} values from {low:g} (black) to {high:g} (white)"
+        for kind, (low, high) in scales.items()
+    ]
+    if passed_over:
+        lines.append(f"Other files passed over: {passed_over.total():,} ({_some(passed_over)})")
+    if skipped:
+        lines.append(f"Unreadable images left out: {len(skipped):,}")
+        lines.extend(f"  {name}: {cause}" for name, cause in sorted(skipped.items()))
+    return [_printable(line) for line in lines]
+
+
+def _printable(line: str) -> str:
+    """File names may hold control characters, or bytes that are not text."""
+    return "".join(character if character.isprintable() else "?" for character in line)
 
 
 def _some(names: Iterable[str]) -> str:

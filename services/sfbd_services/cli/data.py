@@ -1,5 +1,207 @@
 """Commands for the data owner."""
 
+import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from sfbd.errors import SfbdError
+from sfbd_services.cli.source_options import (
+    SOURCE_HELP,
+    KeyOption,
+    LayoutOption,
+    RangeOption,
+    SizeOption,
+    parse_number,
+)
+
+if TYPE_CHECKING:
+    from sfbd.data.sources import Progress
+
 app = typer.Typer()
+
+_SIGMA_HELP = "The noise's standard deviation on the pixel scale [-1, 1], such as 0.2."
+
+SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)]
+OutOption = Annotated[Path, typer.Option(metavar="DATASET", help="The new dataset's folder.")]
+SigmaOption = Annotated[float, typer.Option(parser=parse_number, metavar="S", help=_SIGMA_HELP)]
+CleanOption = Annotated[
+    str | None, typer.Option(metavar="SOURCE", help="Public images, to be stored without noise.")
+]
+LabelsOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--labels/--no-labels",
+        help="Store subfolders' names as classes. By default, for all but DICOM files.",
+    ),
+]
+
+
+@app.command()
+def corrupt(
+    source: SourceArgument,
+    out: OutOption,
+    sigma: SigmaOption,
+    size: SizeOption = None,
+    clean: CleanOption = None,
+    keep_clean: Annotated[
+        int, typer.Option(metavar="K", help="Store K random images of SOURCE without noise.")
+    ] = 0,
+    labels: LabelsOption = None,
+    layout: LayoutOption = None,
+    value_range: RangeOption = None,
+    key: KeyOption = None,
+    insecure_seed: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Repeatable, removable noise: for public data only."),
+    ] = None,
+) -> None:
+    """Add noise to private images, once, and write a dataset to train on."""
+    from sfbd.data import corruption
+
+    with _progress() as progress, _interruptible():
+        summary = corruption.corrupt(
+            source,
+            out,
+            sigma,
+            size=size,
+            clean=clean,
+            keep_clean=keep_clean,
+            labels=labels,
+            layout=layout,
+            value_range=value_range,
+            key=key,
+            insecure_seed=insecure_seed,
+            progress=progress,
+        )
+    print(summary)
+
+
+@app.command()
+def import_noisy(
+    source: SourceArgument,
+    out: OutOption,
+    sigma: SigmaOption,
+    clean: CleanOption = None,
+    labels: LabelsOption = None,
+    layout: LayoutOption = None,
+    value_range: RangeOption = None,
+    key: KeyOption = None,
+    trust_sigma: Annotated[
+        bool, typer.Option("--trust-sigma", help="Accept a σ that the estimate contradicts.")
+    ] = False,
+) -> None:
+    """Write a dataset from images that are noisy already."""
+    from sfbd.data import importing
+
+    with _progress() as progress, _interruptible():
+        summary = importing.import_noisy(
+            source,
+            out,
+            sigma,
+            clean=clean,
+            labels=labels,
+            layout=layout,
+            value_range=value_range,
+            key=key,
+            trust_sigma=trust_sigma,
+            progress=progress,
+        )
+    print(summary)
+
+
+@app.command()
+def preview(
+    source: SourceArgument,
+    sigma: Annotated[
+        list[float], typer.Option(parser=parse_number, metavar="S...", help=_SIGMA_HELP)
+    ],
+    # An option takes one value, so those that follow it arrive as arguments.
+    more_sigmas: Annotated[
+        list[float] | None, typer.Argument(parser=parse_number, metavar="[S]...", hidden=True)
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE.png", help="The picture.")] = Path(
+        "sfbd-preview.png"
+    ),
+    size: SizeOption = None,
+    layout: LayoutOption = None,
+    value_range: RangeOption = None,
+    key: KeyOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """See what each noise level hides, before choosing one."""
+    from sfbd.data import preview as previewing
+    from sfbd.data.noise import check_sigma
+    from sfbd.data.sources import open_source
+    from sfbd.data.summary import describe_reading
+
+    sigmas = sorted({*sigma, *(more_sigmas or [])})
+    for level in sigmas:
+        check_sigma(level)
+    if out.suffix.lower() != ".png":
+        raise SfbdError(f"--out must be a .png file, not {out}")
+    if out.resolve().is_relative_to(Path(source).resolve()):
+        raise SfbdError(f"{out} would become one of the images in {source}: give --out elsewhere")
+    with _progress() as progress:
+        opened = open_source(
+            source, size=size, layout=layout, value_range=value_range, key=key, progress=progress
+        )
+        result = previewing.preview(opened, sigmas, out)
+
+    if as_json:
+        print(json.dumps(asdict(result) | {"picture": str(out)}))
+        return
+    print(f"{'σ':>6}  Noisy PSNR  Filtered PSNR  Matched back")
+    for row in result.levels:
+        print(
+            f"{row.sigma:6g}  {row.noisy_psnr:7.1f} dB  {row.denoised_psnr:10.1f} dB  "
+            f"{row.match_rate:12.1%}"
+        )
+    print(
+        f"Matched back: the noisy image is nearest to its own original, of {result.images:,}.\n"
+        "Someone who holds an original can tell that it is in the dataset when this is high.\n"
+        "A trained model restores more than the simple filter does."
+    )
+    print(*describe_reading(opened.scales, opened.passed_over, opened.skipped), sep="\n")
+    print(f"Wrote {out}, which shows originals: keep it private")
+
+
+@contextmanager
+def _progress() -> Iterator["Progress"]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    ) as bars:
+
+        def show(stage: str, done: int, total: int | None) -> None:
+            if not bars.tasks or bars.tasks[0].description != stage:
+                for task in bars.task_ids:
+                    bars.remove_task(task)
+                bars.add_task(stage, total=total)
+            bars.update(bars.task_ids[0], completed=done)
+
+        yield show
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Treat SIGTERM like Ctrl-C, so that a half-written dataset is removed."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
