@@ -2,15 +2,16 @@
 
 import math
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
 from sfbd.data.entries import ArrayEntry, Entry, Listing, check_pixels
+from sfbd.data.files import ARCHIVE_ERRORS
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_MEMBER_BYTES
 
@@ -131,5 +132,5 @@ def _read_whole(archive: zipfile.ZipFile, key: str, header: Header) -> np.ndarra
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except (*ARCHIVE_ERRORS, RuntimeError, SyntaxError, TokenError) as error:
         raise SfbdError(f"cannot read {path}: {error}") from error

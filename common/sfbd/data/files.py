@@ -18,6 +18,10 @@ from sfbd.errors import SfbdError
 from sfbd.limits import MAX_MEMBER_BYTES
 
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+ARCHIVE_ERRORS = (
+    *(OSError, EOFError, ValueError, NotImplementedError),
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+)
 _CLUTTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}
 _SMALL_BYTES = 8 << 10
 
@@ -54,8 +58,8 @@ def list_files(files: Callable[[], Iterator[File]], dicom_folders: bool) -> List
                         name, folders if dicom_folders else (), content(), certain
                     )
                 else:
-                    passed_over[suffix or "no suffix"] += 1
-            except (OSError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+                    passed_over[suffix or "no suffix, read as DICOM once pydicom is installed"] += 1
+            except ARCHIVE_ERRORS as error:
                 yield _UnreadEntry(name, folders, error)
 
     return Listing(entries, passed_over)
@@ -106,7 +110,7 @@ def zip_files(path: Path) -> Iterator[File]:
 
     try:
         archive = zipfile.ZipFile(path)
-    except zipfile.BadZipFile as error:
+    except ARCHIVE_ERRORS as error:
         raise _damaged(path, error) from error
     with archive:
         for member in archive.infolist():
@@ -121,10 +125,9 @@ def tar_files(path: Path) -> Iterator[File]:
             file = archive.extractfile(member)
             assert file
             return file.read()
-        except errors as error:
+        except ARCHIVE_ERRORS as error:
             raise _damaged(path, error) from error
 
-    errors = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError)
     try:
         with tarfile.open(path) as archive:
             while member := archive.next():
@@ -136,7 +139,7 @@ def tar_files(path: Path) -> Iterator[File]:
             if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise tarfile.ReadError("it ends before its last file")
             archive.fileobj.read(1 << 20)  # The rest is padding, then the compressor's checksum.
-    except errors as error:
+    except ARCHIVE_ERRORS as error:
         raise _damaged(path, error) from error
 
 
@@ -153,4 +156,5 @@ def _check_size(archive: Path, name: str, size: int) -> None:
 
 
 def _damaged(archive: Path, error: Exception) -> SfbdError:
-    return SfbdError(f"cannot read the archive {archive}: {str(error).splitlines()[0].rstrip(':')}")
+    cause = str(error).partition("\n")[0].rstrip(":")
+    return SfbdError(f"cannot read the archive {archive}: {cause}")

@@ -115,6 +115,18 @@ class Source:
                 f"{self.first} is {_spell(self.shape[1:])} but {name} is {_spell(size)}: {advice}"
             )
 
+    def check_side(self) -> None:
+        """Refuse images too large to train on, naming mixed sizes first if there are any."""
+        if max(self.shape[1:]) <= MAX_SIDE:
+            return
+        sizes = self._each("Checking", lambda _, entry: (entry.name, entry.decode().values.shape))
+        for name, shape in islice(sizes, 8):
+            self.check_size(name, shape[:2])
+        raise SfbdError(
+            f"{self.first} is {_spell(self.shape[1:])}, past the limit of {MAX_SIDE} a side: "
+            + ("give --size to resize and crop" if self.clip else "cut noisy images into tiles")
+        )
+
     def survey(self) -> None:
         """Take the first image's size, three channels if any image has colour, and the extents."""
 
@@ -208,11 +220,7 @@ def open_source(
     opened.survey()
     if not opened.resize:
         height, width = opened.shape[1:]
-        if max(height, width) > MAX_SIDE:
-            raise SfbdError(
-                f"{opened.first} is {height}x{width}, past the limit of {MAX_SIDE} a side: "
-                + ("cut noisy images into tiles" if noisy else "give --size to resize and crop")
-            )
+        opened.check_side()
     opened.shape = (channels or opened.shape[0], height, width)
     return opened
 

@@ -1,0 +1,106 @@
+"""The data owner's commands, as typed."""
+
+import json
+import os
+import signal
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from data.samples import photos, save_all
+from sfbd.data import writer
+from sfbd.data.dataset import open_dataset
+from sfbd.pictures import grid, save_sheet
+from sfbd_services.cli import main
+
+
+@pytest.fixture
+def sfbd(tmp_path, monkeypatch, capsys):
+    """Runs a command beside a folder `in` of images, and returns its status and its output."""
+    monkeypatch.chdir(tmp_path)
+    save_all(tmp_path / "in", photos(20))
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["sfbd", *command.split()])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return exit.value.code or 0, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_corrupt_with_a_progress_bar(sfbd, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    status, output = sfbd("corrupt in --out data --sigma 0.2 --size 8x12 --keep-clean 3")
+    assert status == 0
+    assert "Reading in" in output
+    assert "17 noisy images at σ = 0.2 and 3 clean, 8x12 RGB" in output
+    assert open_dataset("data").noisy.shape == (17, 3, 8, 12)
+
+
+@pytest.mark.parametrize("command", ["corrupt", "import-noisy", "preview"])
+@pytest.mark.parametrize(
+    ("sigma", "cause"),
+    [
+        ("25", "25 on the 0-255 scale is 0.196"),
+        ("0", "pixel scale [-1, 1]"),
+        ("-0.2", "pixel scale [-1, 1]"),
+        ("nan", "pixel scale [-1, 1]"),
+        ("0,2", "like 0.2"),
+    ],
+)
+def test_a_bad_sigma_gets_the_scale_or_the_spelling(sfbd, command, sigma, cause):
+    status, output = sfbd(f"{command} in --out data.png --sigma {sigma}")
+    assert status != 0
+    assert cause in output
+    assert output.count("\n") == 1
+
+
+@pytest.mark.parametrize("option", ["--size 3,4", "--size 0", "--range 255", "--range 0:x"])
+def test_a_bad_option_is_named(sfbd, option):
+    status, output = sfbd(f"corrupt in --out data --sigma 0.2 {option}")
+    assert status != 0
+    assert option.split()[0] in output
+
+
+def test_sigterm_while_writing_leaves_nothing(sfbd, tmp_path, monkeypatch):
+    monkeypatch.setattr(writer.Spool, "take", lambda *_: os.kill(os.getpid(), signal.SIGTERM))
+    assert sfbd("corrupt in --out data --sigma 0.2")[0] != 0
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_import_noisy(sfbd):
+    np.save("noisy.npy", photos(40) + 25.5 * np.random.default_rng(0).normal(size=(40, 16, 16, 3)))
+    status, output = sfbd("import-noisy noisy.npy --out data --sigma 0.2 --range 0:255")
+    assert status == 0
+    assert "Estimated σ: 0.2" in output
+
+
+def test_preview_measures_each_sigma_and_keeps_its_picture_private(sfbd, tmp_path):
+    np.save("small.npy", photos(300, 6, 6))
+    low, high = json.loads(sfbd("preview small.npy --sigma 0.2 4 --json")[1])["levels"]
+    assert low["noisy_psnr"] == pytest.approx(20, abs=0.3)
+    assert low["denoised_psnr"] > low["noisy_psnr"] + 2
+    assert low["match_rate"] > 0.99
+    assert high["match_rate"] < 0.2
+    assert (tmp_path / "sfbd-preview.png").stat().st_mode & 0o777 == 0o600
+    assert "100.0%" in sfbd("preview in --sigma 0.05 --sigma 0.1")[1]
+
+
+def test_preview_does_not_add_its_picture_to_the_source(sfbd):
+    status, output = sfbd("preview . --sigma 0.2")
+    assert status != 0
+    assert "--out" in output
+
+
+def test_a_grid_keeps_every_pixel_and_a_sheet_takes_any_label(tmp_path):
+    images = photos(3, 4, 6)
+    picture = np.asarray(grid(images.transpose(0, 3, 1, 2), columns=2))
+    assert picture.shape == (10, 14, 3)
+    assert np.array_equal(picture[6:, :6], images[2])
+    black = np.zeros((40, 1, 28, 28), np.uint8)
+    save_sheet(tmp_path / "a.png", {r"σ $\bad{$": black, "none": black[:0]})
+    assert (np.asarray(Image.open(tmp_path / "a.png"))[..., 0] == 0).sum() >= black.size * 9
