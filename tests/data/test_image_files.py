@@ -70,11 +70,14 @@ def test_a_transparent_grey_value_becomes_white(tmp_path, depth, row, key):
 
 
 @pytest.mark.parametrize("white", [4095, 65535])
-@pytest.mark.parametrize("name", ["a.png", "a.tiff", "rgb.png"])
+@pytest.mark.parametrize("name", ["a.png", "a.tiff", "rgb.png", "rgba.png"])
 def test_a_16_bit_ramp_stays_a_ramp_with_its_scale_recorded(tmp_path, name, white):
     ramp = np.linspace(0, white, 512).round().astype(np.uint16)[None]
     if name == "rgb.png":
         (tmp_path / name).write_bytes(png(512, 1, 16, 2, [ramp.repeat(3).astype(">u2").tobytes()]))
+    elif name == "rgba.png":
+        row = np.dstack([ramp, ramp, ramp, np.full_like(ramp, 65535)]).astype(">u2").tobytes()
+        (tmp_path / name).write_bytes(png(512, 1, 16, 6, [row]))
     else:
         save(tmp_path / name, ramp)
     [item] = open_source(tmp_path / name).items()
@@ -83,6 +86,13 @@ def test_a_16_bit_ramp_stays_a_ramp_with_its_scale_recorded(tmp_path, name, whit
     summary = corrupt(tmp_path / name, tmp_path / "out", 0.2)
     assert f"from 0 (black) to {white} (white)" in str(summary)
     assert f"{white}.0" in (tmp_path / "out/dataset.json").read_text()
+
+
+def test_16_bit_colour_in_planes_is_not_misread(tmp_path):
+    path = save(tmp_path / "a.tiff", PHOTO, tiffinfo={284: 2})
+    path.write_bytes(path.read_bytes().replace(b"\x08\0" * 3, b"\x10\0" * 3, 1))
+    with pytest.raises(SfbdError, match="separate planes"):
+        read(path)
 
 
 def test_one_scale_serves_a_whole_set_and_can_be_stated(tmp_path):

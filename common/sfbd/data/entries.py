@@ -26,8 +26,8 @@ class Picture:
     values: np.ndarray
     """H x W x C, with one channel or three."""
     kind: Kind = "8-bit"
-    transparent: np.ndarray | None = None
-    """H x W, true where the background is still to be filled in."""
+    opacity: np.ndarray | None = None
+    """H x W x 1, from 0 to 1, if the background waits for the scale to say what white is."""
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Picture":

@@ -17,8 +17,8 @@ def fit(picture: Picture, shape: tuple[int, int, int], scale: Range, clip: bool)
         values = _to_unit(_resize(values, size), scale)
     else:
         values = _to_unit(values, scale)
-        if picture.transparent is not None:
-            values[picture.transparent] = 1
+        if picture.opacity is not None:
+            values = 1 + (values - 1) * picture.opacity
         if clip:  # Before, so that outliers do not bleed; after, because the filter overshoots.
             values = _resize(values.clip(-1, 1), size).clip(-1, 1)
     if values.shape[2] > channels:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
+from PIL.ExifTags import Base as Tag
 
 from sfbd.data.entries import Entry, Picture, check_pixels, too_many_pixels
 
@@ -20,11 +21,12 @@ _FORMATS = sorted(set(_READABLE.values()), key=lambda name: name not in ("JPEG",
 # Photographs that Pillow cannot read are tried all the same, so that the summary names them.
 SUFFIXES = {*_READABLE, ".mpo", ".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw"}
 
-# Pillow keeps only the high byte of 16-bit RGB. Told the opposite byte order, it keeps the low.
+# Pillow keeps only the high byte of 16-bit colour. Told the opposite byte order, it keeps the low.
+_OPPOSITE = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 _LOW_BYTES = {
-    "RGB;16B": "RGB;16L",
-    "RGB;16L": "RGB;16B",
-    "RGB;16N": "RGB;16B" if sys.byteorder == "little" else "RGB;16L",
+    f"{mode};16{order}": f"{mode};16{opposite}"
+    for mode in ("RGB", "RGBA")
+    for order, opposite in _OPPOSITE.items()
 }
 # It stretches 2-bit and 4-bit grey to 8 bits, but not the value that is marked transparent.
 _STRETCH = {"L;2": 85, "L;4": 17}
@@ -37,9 +39,7 @@ class ImageEntry(Entry):
 
     def decode(self) -> Picture:
         with self._open() as image:
-            # The further frames of a camera's MPO are previews and depth maps.
-            if getattr(image, "is_animated", False) and image.format != "MPO":
-                raise ValueError("it has several frames; save those you want as separate files")
+            _check_supported(image)
             raw_mode, deep = _raw_mode(image), _is_deep(image)
             key = image.info.get("transparency")
             if key is not None and raw_mode in _STRETCH and key * _STRETCH[raw_mode] <= 255:
@@ -50,9 +50,11 @@ class ImageEntry(Entry):
             values = np.atleast_3d(np.asarray(image))
         if raw_mode in _LOW_BYTES:
             values = values.astype(np.uint16) << 8 | self._decode_as(_LOW_BYTES[raw_mode])
-        if key is None:
-            return Picture.of(values)
-        return Picture(values, "integer", transparent=(values == key).all(axis=2))
+        if values.shape[2] == 4:
+            return Picture(values[..., :3], "integer", opacity=values[..., 3:] / np.float32(65535))
+        if key is not None:
+            return Picture(values, "integer", opacity=(values != key).any(axis=2, keepdims=True))
+        return Picture.of(values)
 
     def byte_channels(self) -> int | None:
         with self._open() as image:
@@ -82,6 +84,15 @@ class ImageEntry(Entry):
             ]
             _load_upright(image)
             return np.asarray(image)
+
+
+def _check_supported(image: ImageFile.ImageFile) -> None:
+    # The further frames of a camera's MPO are previews and depth maps.
+    if getattr(image, "is_animated", False) and image.format != "MPO":
+        raise ValueError("it has several frames; save those you want as separate files")
+    tags = getattr(image, "tag_v2", {})
+    if tags.get(Tag.PlanarConfiguration) == 2 and 16 in tags.get(Tag.BitsPerSample, ())[1:]:
+        raise ValueError("Pillow misreads 16-bit colour in separate planes; save it interleaved")
 
 
 def _raw_mode(image: ImageFile.ImageFile) -> str:

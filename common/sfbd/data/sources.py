@@ -137,8 +137,8 @@ class Source:
             picture = entry.decode()
             values = picture.values
             shape = (3 if picture.has_colour else 1, *values.shape[:2])
-            if picture.transparent is not None:
-                values = np.where(picture.transparent[..., None], 0, values)
+            if picture.opacity is not None:
+                values = np.where(picture.opacity, values, 0)
             return entry.name, shape, picture.kind, (float(values.min()), float(values.max()))
 
         for name, shape, kind, extent in filter(None, self._each("Checking", inspect)):
