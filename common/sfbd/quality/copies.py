@@ -32,10 +32,14 @@ class CopyCounter:
             raise SfbdError(
                 f"samples of shape {self._shape} cannot be compared with {references.shape[1:]}"
             )
-        self._nearest.add(self._distinct(references))
+        self._nearest.add(references[self._distinct.new_rows(references)])
 
     def rate(self) -> float:
         if self._nearest.count < 2:
             raise SfbdError("the copy rate needs at least 2 different reference images")
-        nearest, following = self._nearest.distances.T
-        return float(np.mean(nearest < COPY_RATIO * following))
+        return float(stands_out(self._nearest.distances).mean())
+
+
+def stands_out(distances: np.ndarray) -> np.ndarray:
+    """For rows of a nearest and a next distance, whether the nearest marks a copy."""
+    return distances[:, 0] < COPY_RATIO * distances[:, 1]

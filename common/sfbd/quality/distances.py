@@ -91,9 +91,9 @@ def fid(a: np.ndarray, b: np.ndarray) -> float:
     return max(fid_statistics_to_metric(*statistics, verbose=False)[KEY_METRIC_FID], 0.0)
 
 
-def fid_is_biased(a: np.ndarray, b: np.ndarray) -> bool:
+def is_biased(samples: int, references: int, dimensions: int) -> bool:
     """Whether a set is too small to give a covariance of full rank, which inflates FID."""
-    return min(len(a), len(b)) <= a.shape[1]
+    return min(samples, references) <= dimensions
 
 
 def pixel_distance(a: np.ndarray, b: np.ndarray) -> float:

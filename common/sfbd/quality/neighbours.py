@@ -1,7 +1,6 @@
 """Exact nearest neighbours among references that arrive in batches."""
 
 import hashlib
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -12,18 +11,12 @@ _BLOCK_VALUES = 1 << 22
 class Nearest:
     """For each query, the k nearest of the references seen so far, in Euclidean distance.
 
-    `embed` turns a block of queries or references into vectors, so that queries can stay on disk.
+    Queries are read a block at a time, so they may be a mapped file.
     """
 
-    def __init__(
-        self,
-        queries: np.ndarray,
-        k: int,
-        embed: Callable[[torch.Tensor], torch.Tensor] = lambda block: block.flatten(1),
-        device: torch.device | str = "cpu",
-    ) -> None:
+    def __init__(self, queries: np.ndarray, k: int, device: torch.device | str = "cpu") -> None:
         self.count = 0
-        self._queries, self._k, self._embed, self._device = queries, k, embed, device
+        self._queries, self._k, self._device = queries, k, device
         self._distances = torch.full((len(queries), k), torch.inf, device=device)
         self._indices = torch.full((len(queries), k), -1, device=device)
 
@@ -56,21 +49,21 @@ class Nearest:
         return self._indices[:, : self.count].cpu().numpy()
 
     def _vectors(self, block: np.ndarray) -> torch.Tensor:
-        return self._embed(torch.from_numpy(block.copy()).to(self._device).float())
+        return torch.from_numpy(block.copy()).to(self._device).float().flatten(1)
 
 
 class Distinct:
-    """A filter that lets each image through once, however often it comes."""
+    """Notes the images of a stream, so that each is taken once."""
 
     def __init__(self) -> None:
         self._seen: set[bytes] = set()
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """The images of this batch that have not come before."""
+    def new_rows(self, images: np.ndarray) -> list[int]:
+        """The rows of this batch that have not come before."""
         new = []
         for row, image in enumerate(images):
             digest = hashlib.sha256(image.tobytes()).digest()
             if digest not in self._seen:
                 self._seen.add(digest)
                 new.append(row)
-        return images[new]
+        return new

@@ -1,0 +1,136 @@
+"""Plant near copies among real images, and count those that the audit finds and falsely accuses.
+
+python benchmarks/audit.py SOURCE [--originals 50 5000] [--fresh 1000] [--planted 100]
+
+SOURCE is anything that `sfbd audit` reads, or a Fashion-MNIST file of images (*-idx3-ubyte.gz).
+"""
+
+import argparse
+import gzip
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from sfbd.data.sources import open_source
+from sfbd.quality.matching import match, thumbnails
+from sfbd.quality.neighbours import Distinct
+
+Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+"""From one uint8 C x H x W image to a near copy."""
+
+
+def _bytes(values: np.ndarray) -> np.ndarray:
+    return np.rint(values).clip(0, 255).astype(np.uint8)
+
+
+def _picture(image: np.ndarray) -> Image.Image:
+    return Image.fromarray(image.transpose(1, 2, 0).squeeze())
+
+
+def _array(picture: Image.Image) -> np.ndarray:
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+
+
+def noise(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return _bytes(image + rng.normal(0, rng.uniform(4, 10), image.shape))
+
+
+def jpeg(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    file = io.BytesIO()
+    _picture(image).save(file, "JPEG", quality=int(rng.integers(60, 91)))
+    return _array(Image.open(file))
+
+
+def blur(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return _array(_picture(image).filter(ImageFilter.GaussianBlur(rng.uniform(0.5, 1))))
+
+
+def brightness(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return _bytes(image * rng.uniform(0.85, 1.15) + rng.uniform(-20, 20))
+
+
+def shift(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """One pixel in any of eight directions, with black coming in."""
+    top, left = divmod(rng.choice([0, 1, 2, 3, 5, 6, 7, 8]), 3)
+    padded = np.pad(image, ((0, 0), (1, 1), (1, 1)))
+    return padded[:, top : top + image.shape[1], left : left + image.shape[2]]
+
+
+def all_five(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    for change in (shift, blur, brightness, noise, jpeg):
+        image = change(image, rng)
+    return image
+
+
+CHANGES: tuple[Change, ...] = (noise, jpeg, blur, brightness, shift, all_five)
+
+
+def plant(images: np.ndarray, change: Change, rng: np.random.Generator) -> np.ndarray:
+    """A near copy of each image. Every second one is mirrored too."""
+    copies = np.stack([change(image, rng) for image in images])
+    copies[1::2] = copies[1::2, ..., ::-1]
+    return copies
+
+
+def measure(
+    originals: np.ndarray, fresh: np.ndarray, planted: int, duplicates: bool, seed: int = 0
+) -> dict[str, float]:
+    """The share of each kind of copy traced to its original, and of fresh images accused.
+
+    With `duplicates`, each copied original is there four times: twice as it is, and as two JPEGs.
+    """
+    rng = np.random.default_rng(seed)
+    sources = np.arange(planted * len(CHANGES)).reshape(len(CHANGES), -1) % len(originals)
+    queries = [
+        plant(originals[rows], change, rng) for rows, change in zip(sources, CHANGES, strict=True)
+    ]
+    owner = np.arange(len(originals))
+    if duplicates:
+        copied = np.unique(sources)
+        resaved = [jpeg(originals[row], rng) for row in np.tile(copied, 2)]
+        originals = np.concatenate([originals, originals[copied], resaved])
+        owner = np.concatenate([owner, np.tile(copied, 3)])
+    kept = Distinct().new_rows(originals)
+    matches = match(thumbnails(np.concatenate([*queries, fresh])), thumbnails(originals[kept]))
+    traced = owner[kept][matches.original[: sources.size]] == sources.ravel()
+    found = (matches.is_copy[: sources.size] & traced).reshape(sources.shape).mean(axis=1)
+    shares = {change.__name__: float(share) for change, share in zip(CHANGES, found, strict=True)}
+    return shares | {"fresh": float(matches.is_copy[sources.size :].mean())}
+
+
+def read(source: str) -> np.ndarray:
+    if source.endswith("-idx3-ubyte.gz"):
+        data = gzip.decompress(Path(source).read_bytes())
+        return np.frombuffer(data, np.uint8, offset=16).reshape(-1, 1, 28, 28)
+    return np.concatenate(list(open_source(source).batches(1024)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measure the audit on planted copies.")
+    parser.add_argument("source")
+    parser.add_argument("--originals", type=int, nargs="+", default=[50, 5000])
+    parser.add_argument("--fresh", type=int, default=1000)
+    parser.add_argument("--planted", type=int, default=100, help="copies of each kind")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+
+    images = read(options.source)
+    if max(options.originals) + options.fresh > len(images):
+        parser.error(f"{options.source} has only {len(images):,} images")
+    # From the end: the thresholds were chosen on the start of CIFAR-10 in the order of seed 0.
+    images = images[np.random.default_rng(options.seed).permutation(len(images))[::-1]]
+    fresh, pool = images[: options.fresh], images[options.fresh :]
+    titles = ["Originals", "Duplicates", *(change.__name__ for change in CHANGES), "Fresh accused"]
+    print("|", " | ".join(titles), "|\n|" + "---:|" * len(titles))
+    for count in options.originals:
+        for duplicates in (False, True):
+            shares = measure(pool[:count], fresh, options.planted, duplicates, options.seed)
+            cells = [f"{count:,}", "yes" if duplicates else "no"]
+            print("|", " | ".join(cells + [f"{x:.1%}" for x in shares.values()]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

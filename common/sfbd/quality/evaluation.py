@@ -1,0 +1,106 @@
+"""`sfbd evaluate`: how near a model's samples are to a set of real images."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sfbd.data.listings import SourceLike
+from sfbd.data.sources import Progress, Size
+from sfbd.device import pick_device
+from sfbd.pixels import to_unit
+from sfbd.quality import distances
+from sfbd.quality.copies import CopyCounter
+from sfbd.quality.features import default_extractor, load_extractor
+from sfbd.quality.inputs import Samples, batch_size, in_batches, skipped
+
+MAX_PIXEL_VALUES = 4096
+"""The pixel distance needs matrices with this many rows: 64x64 in grey, 36x36 in colour."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """FID, KID, precision and recall are in the features of `extractor`; the rest in pixels."""
+
+    extractor: str
+    samples: int
+    references: int
+    shape: tuple[int, int, int]
+    fid: float
+    fid_biased: bool
+    """A set has no more images than the features have dimensions, which inflates FID."""
+    kid: float
+    precision: float
+    recall: float
+    pixel_distance: float | None
+    """None for images of more than `MAX_PIXEL_VALUES` values."""
+    pixel_distance_biased: bool
+    copy_rate: float
+    skipped: dict[str, str]
+
+
+def evaluate(
+    subject: SourceLike,
+    reference: SourceLike,
+    *,
+    count: int | None = None,
+    seed: int = 0,
+    size: Size | None = None,
+    extractor: str = "auto",
+    extractor_weights: Path | None = None,
+    device: str | None = None,
+    progress: Progress | None = None,
+    **source_options: Any,
+) -> Evaluation:
+    """Compare a MODEL, or a SOURCE of samples, with reference images.
+
+    `source_options` (`layout`, `value_range`, `key`) describe the reference. Only features are
+    held in memory: samples wait in a temporary file, and references stream past once.
+    """
+    where = pick_device(device)
+    samples = Samples(subject, count, seed, size, where, progress)
+    real = samples.open_beside(reference, **source_options)
+    distances.require("an evaluation", distances.NEIGHBOURS + 1, samples.count, real.count)
+    name = default_extractor(where) if extractor == "auto" else extractor
+    extract = load_extractor(name, where, extractor_weights)
+    values = math.prod(real.shape)
+    has_pixels = values <= MAX_PIXEL_VALUES
+
+    def measure(batch: np.ndarray, pixels: distances.Moments) -> np.ndarray:
+        if has_pixels:
+            pixels.add(to_unit(batch))
+        return extract(batch)
+
+    images = samples.read()
+    our_pixels, their_pixels = distances.Moments(), distances.Moments()
+    ours = np.concatenate(
+        [measure(batch, our_pixels) for batch in in_batches(images, "Measuring samples", progress)]
+    )
+    copies = CopyCounter(images, where)
+    parts = []
+    for batch in real.batches(batch_size(real.shape)):
+        copies.add(batch)
+        parts.append(measure(batch, their_pixels))
+    theirs = np.concatenate(parts)
+    del parts
+
+    if progress:
+        progress("Comparing", 0, None)
+    precision, recall = distances.precision_recall(ours, theirs, where)
+    return Evaluation(
+        extractor=name,
+        samples=len(ours),
+        references=len(theirs),
+        shape=real.shape,
+        fid=distances.fid(ours, theirs),
+        fid_biased=distances.is_biased(len(ours), len(theirs), ours.shape[1]),
+        kid=distances.kid(ours, theirs),
+        precision=precision,
+        recall=recall,
+        pixel_distance=distances.frechet(our_pixels, their_pixels) if has_pixels else None,
+        pixel_distance_biased=has_pixels and distances.is_biased(len(ours), len(theirs), values),
+        copy_rate=copies.rate(),
+        skipped=skipped(samples.source, real),
+    )
