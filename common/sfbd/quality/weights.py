@@ -18,7 +18,7 @@ INCEPTION_URL = (
     "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/"
     "weights-inception-2015-12-05-6726825d.pth"
 )
-RESNET_REPO = "timm/resnet18.a1_in1k"
+RESNET_REPO, RESNET_FILE = "timm/resnet18.a1_in1k", "model.safetensors"
 SHA256 = {
     "inception": "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2",
     "resnet18": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
@@ -79,12 +79,16 @@ def _download_inception() -> Path:
 
 
 def _download_resnet() -> Path:
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
+    if isinstance(cached := hub.try_to_load_from_cache(RESNET_REPO, RESNET_FILE), str):
+        return Path(cached)
     try:
-        return Path(hf_hub_download(RESNET_REPO, "model.safetensors", etag_timeout=TIMEOUT_S))
-    except OSError as error:
-        raise _unreachable("resnet18", f"model.safetensors of {RESNET_REPO}", error) from error
+        # One try first: with no network, the download itself retries aloud for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(RESNET_REPO, RESNET_FILE), timeout=TIMEOUT_S)
+        return Path(hub.hf_hub_download(RESNET_REPO, RESNET_FILE))
+    except Exception as error:  # Its HTTP library, and so its errors, differ between versions.
+        raise _unreachable("resnet18", f"{RESNET_FILE} of {RESNET_REPO}", error) from error
 
 
 def _unreachable(name: str, origin: str, error: Exception) -> SfbdError:
