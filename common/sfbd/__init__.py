@@ -1,9 +1,9 @@
 """Train diffusion models on noisy copies of private images."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sfbd.errors import SfbdError
+from sfbd.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sfbd.data.corruption import corrupt
@@ -11,11 +11,4 @@ if TYPE_CHECKING:
 
 __all__ = ["SfbdError", "corrupt", "load"]
 
-# Imported on first use: the admin client needs this package and must not wait for torch.
-_HOMES = {"corrupt": "sfbd.data.corruption", "load": "sfbd.model"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+__getattr__ = lazy_names(corrupt="sfbd.data.corruption", load="sfbd.model")

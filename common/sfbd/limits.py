@@ -20,3 +20,6 @@ MAX_SOURCE_PIXELS = 150_000_000
 
 MAX_MEMBER_BYTES = 256 << 20
 """One image file inside an archive, once inflated."""
+
+MAX_WATCHERS = 32
+"""Open `sfbd admin watch` streams."""

@@ -1,0 +1,72 @@
+"""The layers that the networks share."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sfbd.diffusion.augment import AUGMENT_LABELS
+
+
+def conv(
+    inputs: int, outputs: int, kernel: int = 3, *, gain: float = 1, stride: int = 1
+) -> nn.Conv2d:
+    """A padded convolution. With a tiny `gain`, a residual branch starts as the identity."""
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2)
+    nn.init.xavier_uniform_(layer.weight, gain)
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
+    """Pad the bottom and right edges, so that any size can be halved often enough."""
+    rows, columns = -x.shape[2] % multiple, -x.shape[3] % multiple
+    return F.pad(x, (0, columns, 0, rows)) if rows or columns else x
+
+
+def label_table(classes: int, features: int) -> nn.Embedding:
+    """Row 0 stands for "no class", label -1. All start at zero, which changes nothing."""
+    return nn.Embedding.from_pretrained(torch.zeros(classes + 1, features), freeze=False)
+
+
+class Conditioning(nn.Module):
+    """One vector for the noise level, the class and the augmentation that was applied."""
+
+    def __init__(self, features: int, width: int, classes: int, *, fourier: bool) -> None:
+        super().__init__()
+        half = features // 2
+        self.frequencies = nn.Buffer(
+            32 * math.pi * torch.randn(half) if fourier else 1e-4 ** torch.linspace(0, 1, half)
+        )
+        self.augment = nn.Linear(AUGMENT_LABELS, features, bias=False)
+        self.label = label_table(classes, features) if classes else None
+        self.mix = nn.Sequential(
+            nn.Linear(features, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()
+        )
+
+    def forward(self, level: Tensor, labels: Tensor, augment: Tensor) -> Tensor:
+        angles = level[:, None] * self.frequencies
+        features = torch.cat([angles.sin(), angles.cos()], 1) + self.augment(augment)
+        if self.label is not None:
+            features = features + self.label(labels + 1)
+        return self.mix(features)
+
+
+class Attention(nn.Module):
+    """Self-attention between the positions of a feature map, without the residual sum."""
+
+    def __init__(self, channels: int, norm: nn.Module, heads: int = 1) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = norm
+        self.qkv = conv(channels, 3 * channels, 1, gain=0.2**0.5)
+        self.out = conv(channels, channels, 1, gain=1e-5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        batch, channels, height, width = x.shape
+        tokens = self.qkv(self.norm(x)).permute(0, 2, 3, 1)
+        q, k, v = tokens.reshape(batch, height * width, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2)
+        return self.out(mixed.reshape(batch, height, width, channels).permute(0, 3, 1, 2))

@@ -1,0 +1,47 @@
+"""The training objectives. σ is batch x 1 x 1 x 1 throughout."""
+
+import torch
+from torch import Tensor
+
+from sfbd.diffusion.solvers import Denoise, diffuse_back, noise_grid, sde
+
+
+def add_noise(images: Tensor, floor: Tensor, sigma: Tensor) -> Tensor:
+    """Eq. 2: raise images that already hold noise of level `floor` to level `sigma`."""
+    return images + (sigma.square() - floor.square()).sqrt() * torch.randn_like(images)
+
+
+def denoising_loss(
+    prediction: Tensor, x: Tensor, images: Tensor, floor: Tensor, sigma: Tensor, sigma_data: float
+) -> Tensor:
+    """Ambient score matching, for each image. With a `floor` of zero it is the EDM loss, Eq. 4.
+
+    If `prediction` is E[clean | x], then (1 − r) prediction + r x is E[images | x], where
+    r = floor² / σ². The weight is one over the variance of `images` given x for Gaussian data:
+    at a floor of zero, that is EDM's λ(σ).
+    """
+    known, total = floor.square(), sigma.square()
+    variance = (sigma_data**2 + known) * (total - known) / (sigma_data**2 + total)
+    error = prediction.lerp(x, known / total) - images
+    return (error.square() / variance).mean((1, 2, 3))
+
+
+def saturate(prediction: Tensor) -> Tensor:
+    """Clamp to the pixel range, passing the gradient straight through.
+
+    The loss is still stationary at the conditional mean, but the network may overshoot a black or
+    white area for free, where otherwise it would have to land on it exactly.
+    """
+    return prediction + (prediction.clamp(-1, 1) - prediction).detach()
+
+
+def consistency_pair(
+    denoise: Denoise, noisy: Tensor, floor: Tensor, sigma: Tensor, sigma_min: float, levels: int
+) -> tuple[Tensor, Tensor]:
+    """The input and target of Eq. 6 at r = 0, for σ below `floor`: two points of one path."""
+
+    def noise() -> Tensor:
+        return torch.randn_like(noisy)
+
+    x = diffuse_back(denoise, noisy, noise_grid(floor, sigma, levels), noise)
+    return x, sde(denoise, x, noise_grid(sigma, sigma_min, levels), noise)

@@ -1,0 +1,82 @@
+"""The model format: config.json and model.safetensors, under one checksum."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+
+from sfbd.config import Network, Sampler, Scale, Section, Solver
+from sfbd.errors import SfbdError
+
+FORMAT = 1
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+
+
+class ModelSpec(Section):
+    """All that is needed, besides the weights, to build a model and sample from it."""
+
+    shape: tuple[int, int, int]
+    classes: dict[str, int]
+    """The number of training images of each class, in the order of the labels."""
+    network: Network
+    scale: Scale
+    denoise: Solver
+    sample: Sampler
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    """A model as bytes, the same on disk and on the wire."""
+
+    config: bytes
+    weights: bytes
+
+    @classmethod
+    def encode(cls, spec: ModelSpec, weights: dict[str, np.ndarray]) -> Self:
+        data = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in weights.items()})
+        fields = {"format": FORMAT} | spec.model_dump(mode="json")
+        fields["checksum"] = _checksum(fields, data)
+        return cls(json.dumps(fields, indent=2).encode() + b"\n", data)
+
+    def decode(self, name: str) -> tuple[ModelSpec, dict[str, np.ndarray]]:
+        """The spec and the weights. `name` is what errors call the model."""
+        try:
+            fields = json.loads(self.config)
+            if fields["format"] > FORMAT:
+                raise SfbdError(
+                    f"{name} has format {fields['format']}, and this version of sfbd reads "
+                    f"format {FORMAT}: upgrade sfbd"
+                )
+            checksum = fields.pop("checksum")
+            spec = ModelSpec.model_validate({k: v for k, v in fields.items() if k != "format"})
+            weights = safetensors.numpy.load(self.weights)
+        except (ValueError, KeyError, TypeError, safetensors.SafetensorError):
+            raise SfbdError(f"{name} is damaged, or not an sfbd model") from None
+        for key, value in weights.items():
+            if not np.isfinite(value).all():
+                raise SfbdError(f"{name} is damaged: {key} holds NaN or infinity")
+        if checksum != _checksum(fields, self.weights):
+            raise SfbdError(f"{name} is damaged: its files do not match their checksum")
+        return spec, weights
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not folder.exists():
+            raise SfbdError(f"the model {folder} does not exist")
+        if not (folder / WEIGHTS).is_file():
+            hint = f"; did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
+            raise SfbdError(f"{folder} is not a model: it has no {WEIGHTS}{hint}")
+        return cls((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes())
+
+    def by_name(self) -> dict[str, bytes]:
+        return {CONFIG: self.config, WEIGHTS: self.weights}
+
+
+def _checksum(fields: dict[str, Any], weights: bytes) -> str:
+    digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
+    digest.update(weights)
+    return digest.hexdigest()

@@ -1,0 +1,105 @@
+"""From what the user asked for to a whole configuration, with defaults that fit the job."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from sfbd.config import Config
+from sfbd.errors import SfbdError
+from sfbd.limits import MAX_MESSAGE_BYTES
+from sfbd.pool import Pool
+from sfbd.settings import Settings, read_preset, settings_of, validate
+
+_PRETRAIN_SHARE = 0.2
+_TURNOVERS = 8, 16
+"""How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
+_SFBD_ROUNDS = 4
+_EVALUATIONS = 8
+_DESIGN_SIDE = {"demo": 32, "cifar10": 32, "celeba": 64}
+
+
+@dataclass(frozen=True)
+class Machine:
+    gpu: bool
+    ranks: int = 1
+    own_workers: bool = True
+    """Whether the trainer starts its own workers, as `sfbd train` does."""
+    spare_gpu: bool = False
+
+    @classmethod
+    def of(cls, device: torch.device, ranks: int, own_workers: bool) -> Self:
+        gpu = device.type == "cuda"
+        return cls(gpu, ranks, own_workers, gpu and torch.cuda.device_count() > ranks)
+
+
+def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> Config:
+    """What is `asked` beats the preset, which beats the defaults. `start` comes from `--init`."""
+    for key in asked.keys() & start.keys() - {"network.dropout"}:
+        if asked[key] != start[key]:
+            raise SfbdError(f"{key} is fixed by --init, at {start[key]}")
+    if "preset" in asked:
+        preset = read_preset(str(asked["preset"]))
+    elif start.get("network.kind") == "diffusers":
+        preset = read_preset("finetune")
+    else:
+        preset = _default_preset(max(pool.shape[1:]), machine.gpu)
+    given = preset | start | asked
+    config = validate(_scaled_defaults(validate(given), given, pool, machine) | given)
+    if config.method == "sfbd" and (config.flow.gamma, config.flow.lag) != (1, 0):
+        raise SfbdError("--method sfbd refreshes the whole cache at once: its γ is 1 and its lag 0")
+    return config
+
+
+def largest_task(shape: tuple[int, int, int]) -> int:
+    """The most images that fit in one message."""
+    return (MAX_MESSAGE_BYTES - 1024) // (2 * math.prod(shape) + 16)
+
+
+def _default_preset(side: int, gpu: bool) -> Settings:
+    name = "demo" if not gpu else "cifar10" if side <= 32 else "celeba"
+    preset: Settings = read_preset(name) | {"conditional": True}
+    # One more level for each doubling of the size, so that the network still sees whole images.
+    for _ in range(math.ceil(math.log2(side / _DESIGN_SIDE[name]))):
+        for key in ("network.multipliers", "network.blocks"):
+            preset[key] = [*preset[key], preset[key][-1]]
+    return preset
+
+
+def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machine) -> Settings:
+    train, base = draft.train, settings_of(draft)
+    pixels = pool.shape[1] * pool.shape[2]
+    pretrain_steps = round(train.steps * _PRETRAIN_SHARE) if draft.method != "clean" else 0
+    pretrain_steps = train.pretrain_steps if "train.pretrain_steps" in given else pretrain_steps
+    online_steps = max(1, train.steps - pretrain_steps)
+    rounds = online_steps / draft.flow.round_steps
+    initial, ceiling = (min(0.25, float(f"{count / rounds:.2g}")) for count in _TURNOVERS)
+    # Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data.
+    contrast = min(1.0, 2 * (draft.scale if "scale.sigma_data" in given else pool.scale).sigma_data)
+    shares_device = machine.own_workers and not machine.spare_gpu
+    defaults: Settings = {
+        "scale.mean": pool.scale.mean,
+        "scale.sigma_data": pool.scale.sigma_data,
+        "train.pretrain_steps": pretrain_steps,
+        "train.micro_batch": max(1, (1 << (17 if machine.gpu else 16)) // pixels),
+        "train.log_sigma_mean": round(base["train.log_sigma_mean"] + math.log(contrast), 3),
+        "flow.gamma_initial": initial,
+        "flow.gamma_ceiling": ceiling,
+        "flow.clean_weight": round(len(pool.clean) / (len(pool.clean) + len(pool.noisy)), 6),
+        "flow.pacing": "exact" if machine.own_workers else "async",
+        "flow.lag": 0 if shares_device else 1,
+        "flow.task_size": max(1, min(256, (1 << 17) // pixels)),
+        "denoise.sigma_min": round(base["denoise.sigma_min"] * contrast, 5),
+        "sample.sigma_min": round(base["sample.sigma_min"] * contrast, 5),
+        "eval.every": min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100)),
+    }
+    if draft.method == "sfbd":
+        length = math.ceil(online_steps / _SFBD_ROUNDS)
+        defaults |= {
+            "flow.gamma": 1,
+            "flow.round_steps": length,
+            "flow.pacing": "exact",
+            "flow.lag": 0,
+        }
+    return defaults

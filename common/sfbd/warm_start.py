@@ -1,0 +1,42 @@
+"""`--init`: the network and the weights that a run starts from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from sfbd.diffusion.pretrained import read_pretrained
+from sfbd.errors import SfbdError
+from sfbd.model import is_model
+from sfbd.model_files import ModelFiles
+from sfbd.settings import Settings, flatten
+
+
+@dataclass(frozen=True)
+class Start:
+    settings: Settings
+    weights: dict[str, Tensor]
+    classes: tuple[str, ...] = ()
+
+    def weights_for(self, classes: dict[str, int]) -> dict[str, Tensor]:
+        """Classes are matched by name, and a new one starts as "no class"."""
+        weights = dict(self.weights)
+        rows = [0, *(self.classes.index(n) + 1 if n in self.classes else 0 for n in classes)]
+        for key in [key for key in weights if key.endswith(".label.weight")]:
+            weights[key] = weights[key][rows]
+        return weights
+
+
+def read_start(name: str, shape: tuple[int, int, int]) -> Start:
+    """`name` is one of our models, or a diffusers model in a folder or on the hub."""
+    folder = Path(name) / "model" if is_model(Path(name) / "model") else Path(name)
+    if not is_model(folder):
+        source, tensors = read_pretrained(name, shape[0])
+        return Start({"network.kind": "diffusers", "network.diffusers": source}, tensors)
+    spec, weights = ModelFiles.read(folder).decode(f"the model {folder}")
+    if spec.shape != shape:
+        raise SfbdError(f"--init {name} is for images of shape {spec.shape}, not {shape}")
+    settings = flatten(spec.model_dump(mode="json", include={"network", "scale"}))
+    tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
+    return Start(settings, tensors, tuple(spec.classes))
