@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Stubs demand a runtime at least as new as their generator: this matches the floors in pyproject.toml.
+PROTOC := $(BIN)/uv tool run --quiet --from grpcio-tools==1.71.2 --with setuptools python -m grpc_tools.protoc
+
+.PHONY: install demo test test-compose lint protos redis bench bench-quality bench-faults
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/sfbd demo
+
+test: install redis
+	$(BIN)/pytest -n 2
+
+redis:
+	@command -v redis-server >/dev/null || { \
+	  echo "The tests need redis-server, and there is none: installing the system's package."; \
+	  sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+	  if [ "$$(uname)" = Darwin ]; then brew install redis; \
+	  else $$sudo apt-get update -qq && $$sudo apt-get install -y -qq redis-server; fi; }
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+protos: install
+	$(PROTOC) -Iprotos --python_out=common --pyi_out=common --grpc_python_out=common protos/sfbd/v1/*.proto
