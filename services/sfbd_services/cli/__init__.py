@@ -1,26 +1,43 @@
 """The `sfbd` command. Commands import what they need when they run, so that it starts quickly."""
 
+import logging
+import os
 import sys
 from typing import NoReturn
 
 import typer
 
 from sfbd.errors import SfbdError
-from sfbd_services.cli import data, quality
+from sfbd_services.cli import admin, data, demo, generate, quality, training, workers
+from sfbd_services.signals import Interrupted
 
 app = typer.Typer(
     help="Train diffusion models on noisy copies of private images.",
     add_completion=False,
     pretty_exceptions_enable=False,  # They print local variables, which may be secrets.
 )
-for module in (data, quality):
+for module in (demo, data, training, generate, quality, workers, admin):
     app.add_typer(module.app)
+
+
+class _Log(logging.Handler):
+    """Writes to whatever `sys.stderr` is now, which a live display replaces."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
 
 
 def main() -> None:
     """Run the command line. A fault that the user can mend is one line and a non-zero exit."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its faults reach us as exceptions.
+    # OpenMP's idle threads spin for milliseconds, which on a shared machine starves the others.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    log = logging.getLogger("sfbd_services")
+    log.handlers, log.level = [_Log()], logging.INFO
     try:
         sys.exit(app(args=sys.argv[1:] or ["--help"], prog_name="sfbd", standalone_mode=False))
+    except Interrupted as signal:
+        sys.exit(signal.exit_status)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except (SfbdError, OSError) as error:

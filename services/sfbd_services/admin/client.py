@@ -1,0 +1,85 @@
+"""Watches and steers a run."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from sfbd.errors import SfbdError
+from sfbd.flow.gamma import parse_gamma
+from sfbd.v1 import admin_pb2
+from sfbd.v1.admin_pb2_grpc import AdminStub
+from sfbd_services.rpc.connection import ADMIN_FILE, Connection
+from sfbd_services.rpc.status import status_fields
+
+Status = dict[str, Any]
+_QUICK_SECONDS, _SAVING_SECONDS = 30, 3600
+
+
+class AdminClient:
+    """Give a RUN folder, or `connect=` a copy of its admin.json. Every call returns the status."""
+
+    def __init__(
+        self,
+        run: str | os.PathLike[str] | None = None,
+        *,
+        connect: str | os.PathLike[str] | None = None,
+        address: str | None = None,
+    ) -> None:
+        if run and connect:
+            raise SfbdError("give a run's folder or a connection file, not both")
+        self._file, self._address = Path(connect or Path(run or ".") / ADMIN_FILE), address
+        if not self._file.is_file():
+            raise SfbdError(f"{self._file} does not exist: give --run RUN or --connect FILE")
+
+    def status(self) -> Status:
+        return self._call("GetStatus", admin_pb2.GetStatusRequest())
+
+    def watch(self) -> Iterator[Status]:
+        """The status every second, until the run ends."""
+        with self._dial() as (stub, metadata):
+            yield from map(status_fields, stub.Watch(admin_pb2.WatchRequest(), metadata=metadata))
+
+    def set_gamma(self, gamma: float | str) -> Status:
+        """A number above 0 and at most 1, or "auto"."""
+        value = parse_gamma(str(gamma))
+        request = admin_pb2.SetGammaRequest(adaptive=True)
+        if value:
+            request.gamma = value
+        return self._call("SetGamma", request)
+
+    def pause(self) -> Status:
+        return self._call("Pause", admin_pb2.PauseRequest())
+
+    def resume(self) -> Status:
+        return self._call("Resume", admin_pb2.ResumeRequest())
+
+    def checkpoint(self) -> Status:
+        """Returns once the checkpoint is on disk."""
+        return self._call("Checkpoint", admin_pb2.CheckpointRequest(), _SAVING_SECONDS)
+
+    def stop(self) -> Status:
+        """Returns once the run is saved. The command that started it resumes it."""
+        return self._call("Stop", admin_pb2.StopRequest(), _SAVING_SECONDS)
+
+    def _call(self, method: str, request: Any, seconds: float = _QUICK_SECONDS) -> Status:
+        with self._dial() as (stub, metadata):
+            return status_fields(getattr(stub, method)(request, seconds, metadata))
+
+    @contextmanager
+    def _dial(self) -> Iterator[tuple[AdminStub, Any]]:
+        # Read for each call: a trainer that restarts may listen on another port.
+        connection = Connection.read(self._file, self._address)
+        try:
+            with connection.dial() as channel:
+                yield AdminStub(channel), connection.metadata
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+                raise SfbdError(
+                    f"no trainer answers at {connection.address}: has the run ended? "
+                    f"({error.details()})"
+                ) from None
+            raise SfbdError(f"the trainer refused: {error.details()}") from None

@@ -1,0 +1,135 @@
+"""The cache on a Redis server or cluster, which every rank can read."""
+
+import math
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import numpy as np
+from redis import RedisCluster
+
+from sfbd.errors import SfbdError
+from sfbd_services.cache.base import CacheFault
+from sfbd_services.cache.redis_server import REDIS_ERRORS, RedisServer
+
+_BUCKETS = 16
+_OVERHEAD, _KEY_BYTES = 1.25, 120
+_LEASE_SECONDS = 5
+_TAKE_LEASE = """
+local owner = redis.call('GET', KEYS[1])
+if owner and owner ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])
+return 1
+"""
+
+
+class RedisCache:
+    """One key a slot, in 16 buckets that a cluster spreads over its nodes.
+
+    Each bucket has a seal, which the writer changes with every write. A server that has been
+    flushed, or restarted from an old snapshot, no longer has the seal that the writer remembers.
+    """
+
+    def __init__(self, server: RedisServer, name: str, shape: tuple[int, int, int]) -> None:
+        self._server, self._name, self._shape = server, name, shape
+        self._image_bytes = math.prod(shape) * 2
+        client = self._client = server.connect()
+        self._cluster = isinstance(client, RedisCluster)
+        self._get = client.mget_nonatomic if self._cluster else client.mget
+        self._set = client.mset_nonatomic if self._cluster else client.mset
+        self._prefixes = [f"sfbd:{name}:{{{bucket}}}:".encode() for bucket in range(_BUCKETS)]
+        self._seal_keys = [prefix + b"seal" for prefix in self._prefixes]
+        self._lease_key = f"sfbd:{name}:owner"
+        self._owner = secrets.token_hex(8)
+        self._seal = b""
+
+    def read(self, slots: np.ndarray) -> np.ndarray:
+        with self._faults():
+            values = self._get(self._keys(slots)) if len(slots) else []
+            if any(len(value or b"") != self._image_bytes for value in values):
+                self._client.delete(self._seal_keys[0])  # So that the writer finds out.
+                raise CacheFault(f"{self._server} has lost part of the cache")
+        return np.frombuffer(bytearray().join(values), np.float16).reshape(-1, *self._shape)
+
+    def write(self, slots: np.ndarray, images: np.ndarray) -> None:
+        rows = (image.tobytes() for image in images.astype(np.float16, copy=False))
+        with self._faults():
+            self._set(dict(zip(self._keys(slots), rows, strict=True)))
+
+    def seal(self) -> None:
+        """Vouch for the content as it stands."""
+        self._seal = secrets.token_hex(8).encode()
+        with self._faults():
+            self._set(dict.fromkeys(self._seal_keys, self._seal))
+
+    def check_seal(self) -> None:
+        with self._faults():
+            if set(self._get(self._seal_keys)) != {self._seal}:
+                raise CacheFault(f"{self._server} has lost part of the cache")
+
+    def claim(self, slots: int) -> None:
+        """Become the only writer, of an empty cache that the server has room for."""
+        # The lease of a trainer that was killed has to run out first.
+        deadline = time.monotonic() + _LEASE_SECONDS + 1
+        while not self._take_lease():
+            if time.monotonic() > deadline:
+                raise self._rival()
+            time.sleep(0.25)
+        self._delete_slots()
+        with self._faults():
+            if self._cluster:
+                nodes = self._client.get_primaries()
+                servers = [self._client.info("memory", target_nodes=node) for node in nodes]
+            else:
+                servers = [self._client.info("memory")]
+        needed = slots * (self._image_bytes * _OVERHEAD + _KEY_BYTES) / len(servers)
+        for memory in (memory for memory in servers if memory["maxmemory"]):
+            if memory["maxmemory_policy"].startswith("allkeys"):
+                raise SfbdError(
+                    f"{self._server} would evict slots: set maxmemory-policy noeviction"
+                )
+            if needed > (free := memory["maxmemory"] - memory["used_memory"]):
+                raise SfbdError(
+                    f"the cache needs {needed / 1e6:,.1f} MB, and {self._server} has "
+                    f"{max(free, 0) / 1e6:,.1f} MB free: raise its maxmemory"
+                )
+
+    def renew(self) -> None:
+        """Stay the only writer. To be called about once a second."""
+        if not self._take_lease():
+            raise self._rival()
+
+    def release(self) -> None:
+        """Delete the cache, unless it is now another trainer's."""
+        with self._faults():
+            if self._client.get(self._lease_key) in (None, self._owner.encode()):
+                self._delete_slots()
+                self._client.delete(self._lease_key)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _take_lease(self) -> bool:
+        with self._faults():
+            return self._client.eval(_TAKE_LEASE, 1, self._lease_key, self._owner, _LEASE_SECONDS)
+
+    def _delete_slots(self) -> None:
+        with self._faults():
+            keys = self._client.scan_iter(f"sfbd:{self._name}:{{*", count=2000)
+            while batch := list(islice(keys, 2000)):
+                self._client.delete(*batch)
+
+    def _keys(self, slots: np.ndarray) -> list[bytes]:
+        return [b"%b%d" % (self._prefixes[slot % _BUCKETS], slot) for slot in slots.tolist()]
+
+    def _rival(self) -> SfbdError:
+        return SfbdError(f"another trainer is using this run's keys on {self._server}")
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except REDIS_ERRORS as error:
+            raise CacheFault(f"{self._server}: {error}") from None

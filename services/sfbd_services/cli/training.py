@@ -1,0 +1,162 @@
+"""`sfbd train` and `sfbd trainer`, which take the same options."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sfbd.errors import SfbdError
+from sfbd_services.addresses import Address
+from sfbd_services.cli.options import DeviceOption
+
+if TYPE_CHECKING:
+    from sfbd.settings import Settings
+    from sfbd_services.trainer.leader import Leader
+
+app = typer.Typer()
+
+_NETWORK = "Serving"
+_REDIS_START_SECONDS = 20
+
+
+@app.command("trainer", help="The trainer alone, for Compose, torchrun and Slurm. Workers dial in.")
+@app.command("train", help="Train on this machine, or resume the run that is in --out.")
+def train(
+    context: typer.Context,
+    datasets: Annotated[
+        list[Path], typer.Argument(metavar="DATASET...", help="From `sfbd corrupt`.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="The run's private folder.")
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default chosen from the size and device.")
+    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as TOML.")] = None,
+    pairs: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the configuration, and do not train.")
+    ] = False,
+    method: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="online, sfbd, ambient, consistency or clean."),
+    ] = None,
+    gamma: Annotated[
+        str | None, typer.Option(metavar="G|auto", help="The share of the cache refreshed a round.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="For the weights and the batches.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="All optimiser steps, with pretraining.")
+    ] = None,
+    pretrain_steps: Annotated[int | None, typer.Option(help="Steps before the first fill.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Images a step, over all ranks.")] = None,
+    init: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Start from our model, or a diffusers one.")
+    ] = None,
+    device: DeviceOption = None,
+    redis: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="SFBD_REDIS",
+            help="Keep the cache here.",
+            rich_help_panel=_NETWORK,
+        ),
+    ] = None,
+    redis_password_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Holds Redis's password.", rich_help_panel=_NETWORK),
+    ] = None,
+    trusted_network: Annotated[
+        bool,
+        typer.Option(
+            "--trusted-network",
+            help="Allow Redis without TLS beyond loopback.",
+            rich_help_panel=_NETWORK,
+        ),
+    ] = False,
+    listen: Annotated[
+        str,
+        typer.Option(metavar="HOST:PORT", help="TLS beyond loopback.", rich_help_panel=_NETWORK),
+    ] = "127.0.0.1:0",
+    advertise: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Where workers should dial.", rich_help_panel=_NETWORK
+        ),
+    ] = None,
+    worker_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write worker.json here.", rich_help_panel=_NETWORK),
+    ] = None,
+    linger: Annotated[
+        float,
+        typer.Option(
+            min=0, metavar="SECONDS", help="Go on serving after the end.", rich_help_panel=_NETWORK
+        ),
+    ] = 0,
+) -> None:
+    from sfbd.settings import gather, read_pair
+
+    alone = context.info_name == "trainer"
+    asked = gather(
+        config,
+        {key: value for pair in pairs or [] for key, value in read_pair(pair).items()},
+        preset=preset,
+        method=method,
+        gamma=gamma,
+        seed=seed,
+        steps=steps,
+        pretrain_steps=pretrain_steps,
+        batch_size=batch_size,
+        init=init,
+    )
+    if dry_run:
+        return _print_plan(datasets, out, asked, device, alone)
+    if out is None:
+        raise SfbdError("give --out RUN, a folder for the run")
+
+    from sfbd_services.cache.redis_server import RedisServer
+    from sfbd_services.local import train_locally
+    from sfbd_services.trainer.service import Hosting, run_trainer
+
+    wait = _REDIS_START_SECONDS if alone else 0
+    hosting = Hosting(
+        device=device,
+        redis=RedisServer(redis, redis_password_file, trusted_network, wait) if redis else None,
+        listen=Address.parse(listen),
+        advertise=advertise and str(Address.parse(advertise)),
+        worker_file=worker_file,
+        linger_seconds=linger,
+        companions=[show_progress],
+    )
+    if (run_trainer if alone else train_locally)(datasets, out, asked, hosting):
+        print(f"model: {out / 'model'}")
+    return None
+
+
+def show_progress(leader: "Leader") -> AbstractContextManager[None]:
+    from sfbd_services.cli.display import following
+    from sfbd_services.rpc.status import status_fields
+    from sfbd_services.trainer.status import status_of
+
+    return following(lambda: status_fields(status_of(leader)))
+
+
+def _print_plan(
+    datasets: list[Path], out: Path | None, asked: "Settings", device: str | None, alone: bool
+) -> None:
+    from sfbd.device import pick_device
+    from sfbd.resolve import Machine
+    from sfbd.settings import toml_lines
+    from sfbd_services.trainer.job import open_pool, plan_job
+    from sfbd_services.trainer.run_folder import RunFolder
+
+    machine = Machine.of(pick_device(device), 1, not alone)
+    job = plan_job(open_pool(datasets), RunFolder(out) if out else None, asked, machine)
+    print(*toml_lines(job.config), sep="\n")
+    print(f"# images: {len(job.pool.noisy):,} noisy and {len(job.pool.clean):,} clean")
+    print(f"# parameters: {job.count_parameters():,}")

@@ -1,0 +1,89 @@
+"""The whole system on one machine: `sfbd train`, and `sfbd_services.train`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sfbd.device import pick_device
+from sfbd.errors import SfbdError
+from sfbd.quality.features import default_extractor
+from sfbd.quality.weights import fetch_weights
+from sfbd.settings import Settings, gather
+from sfbd_services.cache.redis_server import RedisServer
+from sfbd_services.supervisor import own_workers
+from sfbd_services.trainer.leader import Leader
+from sfbd_services.trainer.service import Hosting, run_trainer
+
+PathLike = str | os.PathLike[str]
+
+
+def train(
+    datasets: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    preset: str | None = None,
+    config: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    method: str | None = None,
+    gamma: float | str | None = None,
+    seed: int | None = None,
+    steps: int | None = None,
+    pretrain_steps: int | None = None,
+    batch_size: int | None = None,
+    init: PathLike | None = None,
+    redis: str | None = None,
+    device: str | None = None,
+) -> Path:
+    """Train in the folder `out`, or resume the run that is there, and return the model's folder.
+
+    The options are those of `sfbd train`, with `settings` for its `--set` pairs.
+    """
+    asked = gather(
+        Path(config) if config else None,
+        settings or {},
+        preset=preset,
+        method=method,
+        gamma=gamma,
+        seed=seed,
+        steps=steps,
+        pretrain_steps=pretrain_steps,
+        batch_size=batch_size,
+        init=init and str(init),
+    )
+    paths = [datasets] if isinstance(datasets, str | os.PathLike) else datasets
+    hosting = Hosting(device, RedisServer(redis) if redis else None)
+    return train_locally([Path(path) for path in paths], Path(out), asked, hosting)
+
+
+def train_locally(datasets: Sequence[Path], out: Path, asked: Settings, hosting: Hosting) -> Path:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise SfbdError("under torchrun, use `sfbd trainer`, with `sfbd denoiser` beside it")
+    device = pick_device(hosting.device)
+    if device.type == "cuda" and not hosting.device:
+        device = pick_device(
+            f"cuda:{torch.cuda.device_count() - 1}"
+        )  # A spare GPU, if there is one.
+
+    def workers(leader: Leader) -> AbstractContextManager[None]:
+        config = leader.job.config
+        options = {"denoiser": [f"--device={device}"], "evaluator": [f"--device={device}"]}
+        if config.train.compile == "off" or config.train.steps < 1000:
+            options["denoiser"].append("--no-compile")
+        if config.eval.every:
+            asked = config.eval.extractor
+            name = default_extractor(device) if asked == "auto" else asked
+            # Now, so that a missing download stops the run before it has trained.
+            if weights := fetch_weights(
+                name, Path(config.eval.weights) if config.eval.weights else None
+            ):
+                options["evaluator"].append(f"--extractor-weights={weights}")
+        return own_workers(leader, options)
+
+    hosting = replace(hosting, own_workers=True, companions=[workers, *hosting.companions])
+    run_trainer(datasets, out, asked, hosting)
+    return out / "model"

@@ -1,0 +1,55 @@
+"""The connection file: all that a worker or an admin needs to dial the trainer."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Self
+
+import grpc
+
+from sfbd.errors import SfbdError
+from sfbd_services.addresses import Address
+from sfbd_services.disk import write_file
+from sfbd_services.rpc import options
+
+WORKER_FILE, ADMIN_FILE = "worker.json", "admin.json"
+
+SERVER_NAME = "sfbd-trainer"
+"""The name in every trainer's certificate. Clients trust the one certificate, at any address."""
+
+
+@dataclass(frozen=True)
+class Connection:
+    address: str
+    token: str = field(repr=False)
+    certificate: str | None = None
+
+    @classmethod
+    def read(cls, path: Path, address: str | None = None) -> Self:
+        """`address` takes the place of the file's own, as behind NAT or a published port."""
+        try:
+            fields = json.loads(path.read_bytes())
+            return cls(address or fields["address"], fields["token"], fields.get("certificate"))
+        except (ValueError, KeyError, TypeError):
+            raise SfbdError(f"{path} is not a connection file") from None
+
+    def write(self, path: Path) -> None:
+        write_file(path, json.dumps(asdict(self), indent=2).encode() + b"\n")
+
+    @property
+    def metadata(self) -> tuple[tuple[str, str]]:
+        """To be sent with every call."""
+        return (("authorization", f"Bearer {self.token}"),)
+
+    def dial(self) -> grpc.Channel:
+        address = Address.parse(self.address)
+        if self.certificate:
+            credentials = grpc.ssl_channel_credentials(self.certificate.encode())
+            named = [*options.CLIENT, ("grpc.ssl_target_name_override", SERVER_NAME)]
+            return grpc.secure_channel(str(address), credentials, named)
+        if not address.is_loopback:
+            raise SfbdError(
+                f"{address} is beyond loopback, and the connection file has no certificate: "
+                "start the trainer with --listen 0.0.0.0:PORT and copy the file again"
+            )
+        return grpc.insecure_channel(str(address), options.CLIENT)

@@ -1,0 +1,109 @@
+"""What the denoiser and the evaluator share: dialling in, holding weights, and answering tasks."""
+
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import grpc
+import torch
+
+from sfbd.errors import SfbdError
+from sfbd.model import Model
+from sfbd.model_files import ModelFiles
+from sfbd.v1.weights_pb2 import FetchRequest, VersionRange
+from sfbd.v1.weights_pb2_grpc import WeightsStub
+from sfbd_services.rpc.connection import Connection
+
+TRANSFER_SECONDS = 3600
+"""The deadline for fetching weights or references, which may cross a slow link."""
+
+_REDIAL_SECONDS = 0.5
+_REFUSALS = (
+    grpc.StatusCode.UNAUTHENTICATED,
+    grpc.StatusCode.PERMISSION_DENIED,
+    grpc.StatusCode.RESOURCE_EXHAUSTED,
+)
+
+log = logging.getLogger(__name__)
+
+
+class Worker(ABC):
+    """Answers the trainer's tasks until the run is over, dialling again whenever it must."""
+
+    channel: grpc.Channel
+    connection: Connection
+
+    def __init__(
+        self, device: torch.device, batch_size: int | None = None, compile: bool = False
+    ) -> None:
+        self.device, self._batch_size, self._compile = device, batch_size, compile
+        self._model: Model | None = None
+        self.version: int | None = None
+        self.connected = False
+
+    @abstractmethod
+    def open_stream(self, answers: Iterator[Any]) -> Any:
+        """Begin the service's Work call. Anything learnt from an earlier one is out of date."""
+
+    @abstractmethod
+    def answer(self, task: Any, model: Model) -> Any:
+        """Do one task."""
+
+    def run(self, file: Path, address: str | None = None) -> None:
+        complaint = None
+        while True:
+            try:
+                self.connection = Connection.read(file, address)
+                with self.connection.dial() as self.channel:
+                    self._serve()
+                log.info("the run is over")
+                return
+            except FileNotFoundError:
+                if file.exists():
+                    raise
+                cause = f"{file} does not exist yet"
+            except grpc.RpcError as error:
+                if error.code() in _REFUSALS:
+                    raise SfbdError(f"the trainer refused: {error.details()}") from None
+                cause = f"{self.connection.address}: {error.details()}"
+            if self.connected or cause != complaint:
+                log.warning("waiting for the trainer (%s)", cause)
+            self.connected, complaint = False, cause
+            time.sleep(_REDIAL_SECONDS)
+
+    def _serve(self) -> None:
+        answers: SimpleQueue[Any] = SimpleQueue()
+        self.version = None
+        try:
+            tasks = self.open_stream(iter(answers.get, None))
+            # The trainer greets a worker that it admits. Otherwise the stream raises its error.
+            if dict(tasks.initial_metadata() or ()).get("admitted"):
+                self.connected = True
+                log.info("connected to %s, working on %s", self.connection.address, self.device)
+            for task in tasks:
+                answer = self.answer(task, self._model_for(task.weights))
+                answer.id, answer.weights_version = task.id, self.version
+                answers.put(answer)
+        finally:
+            answers.put(None)
+
+    def _model_for(self, wanted: VersionRange) -> Model:
+        held = self.version is not None and wanted.oldest <= self.version <= wanted.newest
+        if self._model and held:
+            return self._model
+        request, metadata = FetchRequest(version=wanted.newest), self.connection.metadata
+        chunks = list(WeightsStub(self.channel).Fetch(request, TRANSFER_SECONDS, metadata))
+        files = ModelFiles(b"".join(c.config for c in chunks), b"".join(c.weights for c in chunks))
+        spec, weights = files.decode("the trainer's model")
+        if self._model is None or self._model.spec != spec:
+            self._model = Model(spec, self.device)
+            self._model.batch_size = self._batch_size or self._model.batch_size
+            if self._compile:
+                self._model.denoiser.compile(dynamic=True)
+        self._model.set_weights(weights)
+        self.version = chunks[0].version
+        return self._model

@@ -1,0 +1,96 @@
+"""The checkpoint format: an uncompressed zip of state.json and .npy files, each with its CRC-32."""
+
+import json
+import logging
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sfbd.errors import SfbdError
+from sfbd_services.disk import replacing
+
+FORMAT = 1
+_STATE = "state.json"
+# What zipfile and json raise on damaged bytes.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError),
+    *(RuntimeError, ValueError, KeyError),
+)
+
+log = logging.getLogger(__name__)
+
+
+class DamagedCheckpoint(SfbdError):
+    pass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A file that has passed its checksums."""
+
+    path: Path
+    state: dict[str, Any]
+
+    def arrays(self, group: str) -> Iterator[tuple[str, np.ndarray]]:
+        """The arrays under `group/`, one at a time."""
+        with zipfile.ZipFile(self.path) as archive:
+            for name in self.state["arrays"]:
+                if name.startswith(f"{group}/"):
+                    with archive.open(f"{name}.npy") as member:
+                        yield name[len(group) + 1 :], np.lib.format.read_array(member)
+
+
+def write_checkpoint(
+    folder: Path, state: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]], keep: int
+) -> None:
+    """Add a checkpoint, and only then drop all but the newest `keep`."""
+    path, names = folder / f"step-{state['step']:010d}.zip", []
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays:
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
+            names.append(name)
+        archive.writestr(_STATE, json.dumps({"format": FORMAT, **state, "arrays": names}))
+    # A later step can only be a damaged file that the run fell back from.
+    for old in [other for other in _newest_first(folder) if other <= path][keep:]:
+        old.unlink()
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                state = json.loads(archive.read(_STATE))
+                if state["format"] > FORMAT:
+                    raise SfbdError(
+                        f"{path} has format {state['format']}, and this version of sfbd reads "
+                        f"format {FORMAT}: upgrade sfbd"
+                    )
+                listed = [*(f"{name}.npy" for name in state["arrays"]), _STATE]
+                if archive.namelist() == listed and archive.testzip() is None:
+                    return Checkpoint(path, state)
+        except _DAMAGE:
+            pass
+    raise DamagedCheckpoint(f"the checkpoint {path} is damaged")
+
+
+def newest_checkpoint(folder: Path) -> Checkpoint | None:
+    """The newest one that is whole, or None if the run has yet to write any."""
+    paths = _newest_first(folder)
+    for path in paths:
+        try:
+            return read_checkpoint(path)
+        except DamagedCheckpoint as error:
+            log.warning("%s: trying the one before", error)
+    if paths:
+        raise SfbdError(f"every checkpoint in {folder} is damaged: move them away to start again")
+    return None
+
+
+def _newest_first(folder: Path) -> list[Path]:
+    return sorted(folder.glob("step-*.zip"), reverse=True)

@@ -1,0 +1,172 @@
+"""The M-Proj step of Algorithm 1: one optimiser step, which never waits for the device."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sfbd.config import Config
+from sfbd.device import can_compile, out_of_memory, pick_dtype
+from sfbd.diffusion.augment import augment
+from sfbd.diffusion.ema import ema_weight
+from sfbd.diffusion.flat import Layout
+from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
+from sfbd.diffusion.optimizer import Optimizer
+from sfbd.diffusion.precondition import Denoiser
+from sfbd.model_files import ModelSpec
+from sfbd_services.trainer.batches import Batch
+from sfbd_services.trainer.ranks import Ranks
+
+_STEPS_WORTH_COMPILING = 1000
+
+
+class Learner:
+    def __init__(
+        self, config: Config, spec: ModelSpec, ranks: Ranks, init: dict[str, Tensor] | None = None
+    ) -> None:
+        self._config, self._ranks = config, ranks
+        train, device = config.train, ranks.device
+        dtype = pick_dtype(device, train.precision)
+        torch.manual_seed(config.seed)
+        self._denoiser = Denoiser(spec.network, spec.scale, spec.shape, len(spec.classes))
+        self._denoiser.load_state_dict(init or {}, strict=False)
+        self._denoiser.place(device, dtype)
+        self._layout = Layout(self._denoiser, separate_hidden=train.optimizer == "muon")
+        weights, self._gradients = self._layout.adopt(self._denoiser)
+        self._optimizer = Optimizer(train, self._layout, weights, dtype)
+        self._vectors = {
+            "weights": weights,
+            "ema": weights.clone(),
+            "mean": self._optimizer.mean,
+            "square": self._optimizer.square,
+        }
+        self._buffers = {
+            name: value
+            for name, value in self._denoiser.state_dict().items()
+            if name not in self._layout.views(weights)
+        }
+        # float16 gradients underflow unless the loss is scaled up.
+        self._scales_loss = dtype == torch.float16
+        self._loss_scale = weights.new_tensor(2.0**12 if self._scales_loss else 1.0)
+        self._tally = weights.new_zeros(3)
+        self._forward: nn.Module = self._denoiser
+
+    def start(self) -> None:
+        """Take rank 0's state, and make ready to step. Every rank calls this once."""
+        train, device = self._config.train, self._ranks.device
+        for tensor in (*self._vectors.values(), *self._others().values()):
+            self._ranks.share_tensor(tensor)
+        if device.type == "cuda":
+            torch.backends.cudnn.benchmark = True
+        if self._ranks.size > 1:
+            self._forward = nn.parallel.DistributedDataParallel(
+                self._denoiser, broadcast_buffers=False, init_sync=False
+            )
+        pays = can_compile(device) and train.steps >= _STEPS_WORTH_COMPILING
+        if train.compile in ("on", "graphs") or (train.compile == "auto" and pays):
+            mode = "reduce-overhead" if train.compile == "graphs" else None
+            self._forward = torch.compile(self._forward, mode=mode, dynamic=False)  # type: ignore[assignment]
+
+    def step(self, step: int, batch: Batch) -> None:
+        config, train, ranks = self._config, self._config.train, self._ranks
+        # Seeded afresh, so that a checkpoint needs no random state beyond the step.
+        seed = int(np.random.SeedSequence([config.seed, step, ranks.rank]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if ranks.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+        self._gradients.zero_()
+        total = self._tally.new_zeros(())
+        starts = range(0, len(batch.images), train.micro_batch)
+        with out_of_memory(f"lower train.micro_batch from {train.micro_batch}"):
+            for start in starts:
+                accumulating = ranks.size > 1 and start != starts[-1]
+                if train.compile == "graphs":
+                    torch.compiler.cudagraph_mark_step_begin()
+                with self._forward.no_sync() if accumulating else nullcontext():  # type: ignore[operator]
+                    losses = self._losses(batch, slice(start, start + train.micro_batch))
+                    # DDP averages over ranks, whose shares of the batch may be unequal.
+                    loss = losses.sum() * (ranks.size / train.batch_size)
+                    (loss * self._loss_scale).backward()
+                total += loss.detach()
+
+        # The gradients are the same on every rank, so all skip a bad step together.
+        if self._scales_loss:
+            self._gradients /= self._loss_scale
+        passed = self._gradients.dot(self._gradients).isfinite()
+        if self._scales_loss:
+            self._loss_scale *= torch.where(passed, 2 ** (1 / 1000), 0.5)
+        failed = (~passed).float()
+        self._optimizer.step(self._gradients, failed, step, self._optimizer_age(step))
+        self._vectors["ema"].lerp_(self._vectors["weights"], ema_weight(train, step))
+        self._tally += torch.stack([torch.where(passed, total, 0), 1 - failed, failed])
+
+    def take_tally(self) -> tuple[float, int, int]:
+        """Since the last call: the sum of the loss, the steps taken, and the steps skipped."""
+        loss, taken, skipped = self._tally.tolist()
+        self._tally.zero_()
+        return loss, int(taken), int(skipped)
+
+    def ema_weights(self) -> dict[str, np.ndarray]:
+        """A copy of the averaged model."""
+        views = self._layout.views(self._vectors["ema"].to("cpu", copy=True))
+        return {name: view.cpu().numpy() for name, view in (views | self._buffers).items()}
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """A copy, by the parameters' names."""
+        vectors = {kind: v.to("cpu", copy=True) for kind, v in self._vectors.items()}
+        others = {name: value.to("cpu", copy=True) for name, value in self._others().items()}
+        return {name: value.numpy() for name, value in (self._named(vectors) | others).items()}
+
+    def load_state_dict(self, state: dict[str, np.ndarray]) -> None:
+        for name, tensor in (self._named(self._vectors) | self._others()).items():
+            tensor.copy_(torch.from_numpy(state[name]))
+
+    def _named(self, vectors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {
+            f"{kind}/{name}": view
+            for kind, vector in vectors.items()
+            for name, view in self._layout.views(vector).items()
+        }
+
+    def _others(self) -> dict[str, Tensor]:
+        buffers = {f"buffers/{name}": value for name, value in self._buffers.items()}
+        return buffers | {"count": self._optimizer.count, "loss_scale": self._loss_scale}
+
+    def _optimizer_age(self, step: int) -> int:
+        """The original SFBD starts a new optimiser every round."""
+        since = step - self._config.train.pretrain_steps
+        if self._config.method != "sfbd" or since < 0:
+            return step
+        return since % self._config.flow.round_steps
+
+    def _losses(self, batch: Batch, part: slice) -> Tensor:
+        config, device = self._config, self._ranks.device
+        images, floor, sigma, labels = (
+            tensor[part].to(device, non_blocking=True)
+            for tensor in (batch.images, batch.floor, batch.sigma, batch.labels)
+        )
+        images, warps = augment(images.float(), floor.flatten() > 0, config.train.augment)
+        x = add_noise(images, floor, sigma)
+
+        rolled = (batch.floor[part] > batch.sigma[part]).flatten().nonzero().flatten()
+        if len(rolled):
+            rows = rolled.to(device, non_blocking=True)
+
+            def denoise(x: Tensor, sigma: Tensor) -> Tensor:
+                return self._denoiser(x, sigma, labels[rows], warps[rows]).clamp(-1, 1)
+
+            solver = config.denoise
+            self._denoiser.eval()
+            with torch.no_grad():
+                x[rows], images[rows] = consistency_pair(
+                    denoise, images[rows], floor[rows], sigma[rows], solver.sigma_min, solver.levels
+                )
+            self._denoiser.train()
+            floor = floor.index_fill(0, rows, 0)
+
+        prediction = self._forward(x, sigma, labels, warps)
+        if config.train.saturate:
+            prediction = saturate(prediction)
+        return denoising_loss(prediction, x, images, floor, sigma, config.scale.sigma_data)

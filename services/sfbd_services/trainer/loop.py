@@ -1,0 +1,58 @@
+"""Online SFBD, Algorithm 1, on every rank."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from sfbd.flow.schedule import Rounds
+from sfbd_services.cache.base import Cache, CacheFault
+from sfbd_services.trainer.batches import Batch, Batches
+from sfbd_services.trainer.job import Job
+from sfbd_services.trainer.leader import Leader
+from sfbd_services.trainer.learner import Learner
+from sfbd_services.trainer.ranks import Ranks
+
+_GO, _NO_BATCH, _STOP = range(3)
+
+
+def run_loop(
+    job: Job,
+    learner: Learner,
+    cache: Cache | None,
+    ranks: Ranks,
+    leader: Leader | None,
+    signalled: Callable[[], bool],
+) -> None:
+    """Train until the last step, or until any rank is told to stop. Only rank 0 has a `leader`."""
+    train = job.config.train
+    rounds = Rounds(train.pretrain_steps, job.config.flow.round_steps)
+
+    def agree_on_batch(step: int) -> Batch | None:
+        """Every rank gets its batch, however long the cache is away, or all get None."""
+        while True:
+            batch, verdict, cause = None, _STOP, "another rank cannot read the cache"
+            if not (leader.stopping if leader else signalled()):
+                try:
+                    horizon = min(rounds.next_after(step), train.steps)
+                    batch, verdict = batches.take(step, horizon), _GO
+                except CacheFault as fault:
+                    verdict, cause = _NO_BATCH, str(fault)
+            if (verdict := ranks.highest(verdict)) != _NO_BATCH:
+                return batch if verdict == _GO else None
+            batches.discard()
+            if leader:
+                leader.wait_for_cache(cause)
+            ranks.barrier()
+
+    first = ranks.highest(leader.progress.step if leader else 0)
+    with closing(Batches(job.config, job.pool, cache, ranks)) as batches:
+        for step in range(first, train.steps):
+            # Every rank has read its last batch by now, so the leader may change the cache.
+            if leader:
+                leader.before_step(step)  # γ-D-Proj, when a round begins.
+            if rounds.begins(step):
+                ranks.barrier()
+            if (batch := agree_on_batch(step)) is None:
+                return
+            learner.step(step, batch)  # Pretraining, and then M-Proj.
+            if leader:
+                leader.after_step(step + 1)

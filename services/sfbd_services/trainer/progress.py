@@ -1,0 +1,35 @@
+"""How far the run has come, and how fast it is going."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+
+_RECENT_SECONDS = 30
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    loss: float | None = None
+    drift: float | None = None
+    waiting_for: str = ""
+    waiting_seconds: float = 0.0
+    steps_per_second: float | None = None
+    waiting_share: float = 0.0
+    """The share of recent time that went to waiting."""
+    _marks: deque[tuple[float, int, float]] = field(default_factory=deque)
+
+    def mark(self, step: int) -> None:
+        """Note that `step` steps have been taken."""
+        now, self.step = time.monotonic(), step
+        self._marks.append((now, step, self.waiting_seconds))
+        while len(self._marks) > 2 and now - self._marks[1][0] > _RECENT_SECONDS:
+            self._marks.popleft()
+        then, first, waited = self._marks[0]
+        if step > first:
+            self.steps_per_second = (step - first) / (now - then)
+            self.waiting_share = (self.waiting_seconds - waited) / (now - then)
+
+    def restart_clock(self) -> None:
+        """Leave what has just happened, a pause or the first fill, out of the rate."""
+        self._marks.clear()

@@ -1,0 +1,76 @@
+"""The trainer's processes under torchrun. Without torchrun there is one, and nothing is sent."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from sfbd.device import pick_device
+from sfbd.errors import SfbdError
+
+_PARKING_TIME = timedelta(days=365)
+
+
+@dataclass(frozen=True)
+class Ranks:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    parking: dist.ProcessGroup | None = None
+    """A Gloo group to wait on: NCCL's watchdog kills a rank that waits long in a collective."""
+
+    def highest(self, value: int) -> int:
+        """The highest of every rank's `value`. It returns once all have called it."""
+        if self.size == 1:
+            return value
+        values = torch.tensor(value)
+        dist.all_reduce(values, dist.ReduceOp.MAX, self.parking)
+        return int(values)
+
+    def barrier(self) -> None:
+        self.highest(0)
+
+    def share_text(self, text: str) -> str:
+        """Rank 0's `text`. The others pass an empty one."""
+        if self.size == 1:
+            return text
+        data = bytearray(text.encode())
+        data = data.ljust(self.highest(len(data)))
+        dist.broadcast(torch.frombuffer(data, dtype=torch.uint8), 0, self.parking)
+        return data.decode()
+
+    def share_tensor(self, tensor: torch.Tensor) -> None:
+        """Overwrite `tensor` with rank 0's."""
+        if self.size > 1:
+            dist.broadcast(tensor, 0)
+
+
+@contextmanager
+def join_ranks(device_name: str | None) -> Iterator[Ranks]:
+    device = pick_device(device_name)
+    together = int(os.environ.get("WORLD_SIZE", 1)) > 1
+    if device.type == "cuda":
+        device = pick_device(f"cuda:{os.environ['LOCAL_RANK']}") if together else device
+        torch.cuda.set_device(device)
+    if not together:
+        yield Ranks(device)
+        return
+    # torchrun keeps its store across restarts, with the last attempt's addresses in it.
+    store, rank, size = next(dist.rendezvous("env://"))
+    store = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
+    parking = dist.new_group(backend="gloo", timeout=_PARKING_TIME)
+    assert isinstance(parking, dist.ProcessGroup)
+    try:
+        yield Ranks(device, rank, size, parking)
+    except RuntimeError as error:
+        # Gloo raises a plain RuntimeError.
+        if isinstance(error, dist.DistError) or "gloo" in str(error):
+            raise SfbdError(f"rank {rank} lost contact with another rank of the trainer") from None
+        raise
+    dist.destroy_process_group()
