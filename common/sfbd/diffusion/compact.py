@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sfbd.config import Network
-from sfbd.diffusion.layers import Conditioning, conv, pad_to_multiple
+from sfbd.diffusion.layers import Conditioning, conv, dropout, pad_to_multiple
 from sfbd.diffusion.norm import GroupNorm
 
 
@@ -24,7 +24,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         scale, shift = self.modulate(condition)[:, :, None, None].chunk(2, 1)
         h = F.silu(torch.addcmul(shift, self.conv_in(F.silu(self.norm(x))), 1 + scale))
-        return self.conv_out(F.dropout(h, self.dropout, self.training)).add_(x)
+        return self.conv_out(dropout(h, self.dropout * self.training)).add_(x)
 
 
 class Stage(nn.ModuleList):

@@ -26,6 +26,16 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     return F.pad(x, (0, columns, 0, rows)) if rows or columns else x
 
 
+def dropout(x: Tensor, probability: float) -> Tensor:
+    """On a CPU, torch draws 64 random bits a value. Sixteen are enough, and much quicker."""
+    if not (probability and x.is_cpu):
+        return F.dropout(x, probability)
+    words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+    draws = words.view(torch.int16)[: x.numel()].view(len(x), *x.shape[2:], -1).permute(0, 3, 1, 2)
+    threshold = min(round(probability * 2**16), 2**16 - 1) - 2**15
+    return (x * (draws >= threshold).to(x.dtype)).mul_(1 / (1 - probability))
+
+
 def label_table(classes: int, features: int) -> nn.Embedding:
     """Row 0 stands for "no class", label -1. All start at zero, which changes nothing."""
     return nn.Embedding.from_pretrained(torch.zeros(classes + 1, features), freeze=False)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sfbd.config import Network
-from sfbd.diffusion.layers import Attention, Conditioning, conv, pad_to_multiple
+from sfbd.diffusion.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
 from sfbd.diffusion.norm import GroupNorm
 
 _SUM_SCALE = 0.5**0.5
@@ -61,7 +61,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         h = self.conv_in(self.resample(F.silu(self.norm_in(x))))
         h = F.silu(self.norm_out(h, self.shift(condition)))
-        h = self.conv_out(F.dropout(h, self.dropout, self.training))
+        h = self.conv_out(dropout(h, self.dropout * self.training))
         x = h.add_(self.skip(self.resample(x))).mul_(_SUM_SCALE)
         return x if self.attention is None else self.attention(x).add_(x).mul_(_SUM_SCALE)
 

@@ -1,0 +1,71 @@
+import pytest
+import torch
+from torch.nn import functional as F
+
+from sfbd.config import Network, Scale
+from sfbd.diffusion.augment import augment
+from sfbd.diffusion.layers import dropout
+from sfbd.diffusion.norm import GroupNorm
+from sfbd.diffusion.precondition import Denoiser
+
+
+def small(kind, shape, classes=0, scale=Scale()):  # noqa: B008
+    network = Network(kind=kind, width=16, multipliers=(1, 2, 2), blocks=(1, 1, 1), patch=2)
+    return Denoiser(network, scale, shape, classes).place(torch.device("cpu"), torch.float32)
+
+
+@pytest.mark.parametrize("kind", ["compact", "ddpm++", "ncsn++"])
+@pytest.mark.parametrize("shape", [(1, 28, 28), (3, 30, 30), (3, 32, 64), (1, 5, 7), (1, 1, 1)])
+def test_any_size_works_and_every_parameter_has_a_gradient(kind, shape):
+    denoiser, x = small(kind, shape, classes=2), torch.randn(2, *shape)
+    output = denoiser(x, torch.ones(2, 1, 1, 1), torch.tensor([-1, 1]))
+    output.square().sum().backward()
+    assert output.shape == x.shape
+    assert all(p.grad is not None and p.grad.isfinite().all() for p in denoiser.parameters())
+
+
+def test_an_untrained_denoiser_is_the_best_one_for_gaussian_data():
+    denoiser = small("compact", (1, 8, 8), scale=Scale(mean=0.2, sigma_data=0.1))
+    x, sigma = torch.randn(3, 1, 8, 8), torch.tensor([0.01, 0.1, 5.0]).view(3, 1, 1, 1)
+    exact = 0.2 + 0.1**2 / (0.1**2 + sigma**2) * (x - 0.2)
+    assert torch.allclose(denoiser(x, sigma, torch.full((3,), -1)), exact, atol=1e-4)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
+@pytest.mark.parametrize("groups", [2, 8])
+def test_group_norm_agrees_with_torch_forwards_and_backwards(groups, dtype, tolerance):
+    torch.manual_seed(0)
+    norm = GroupNorm(groups, 32)
+    for parameter in norm.parameters():
+        torch.nn.init.normal_(parameter)
+    x = (1 + 2 * torch.randn(3, 32, 6, 5)).contiguous(memory_format=torch.channels_last)
+    shift, upstream = torch.randn(3, 32), torch.randn_like(x)
+    inputs = [x.requires_grad_(), shift.requires_grad_(), norm.weight, norm.bias]
+    ours = norm(x.to(dtype), shift.to(dtype)).float()
+    theirs = F.group_norm(x + shift[:, :, None, None], groups, norm.weight, norm.bias, norm.eps)
+    results = [(y, *torch.autograd.grad(y, inputs, upstream)) for y in (ours, theirs)]
+    for got, expected in zip(*results, strict=True):
+        assert (got - expected).norm() < tolerance * expected.norm()
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(7, 33, 31, 29), 0.13)
+    assert float((dropped == 0).float().mean()) == pytest.approx(0.13, abs=0.003)
+    assert float(dropped.mean()) == pytest.approx(1, abs=0.004)
+
+
+def test_noisy_images_are_only_flipped_so_their_noise_is_unchanged():
+    torch.manual_seed(0)
+    images = 2 * torch.randn(64, 1, 8, 12)
+    result, labels = augment(images, torch.ones(64, dtype=torch.bool), 1.0)
+    assert torch.equal(result.flatten(1).sort().values, images.flatten(1).sort().values)
+    assert labels[:, :2].any(0).all() and not labels[:, 2:].any()
+
+
+def test_an_image_is_changed_exactly_when_its_label_says_so():
+    torch.manual_seed(0)
+    images = torch.rand(400, 3, 8, 12)
+    result, labels = augment(images, torch.zeros(400, dtype=torch.bool), 0.12)
+    assert torch.equal((result != images).flatten(1).any(1), labels.any(1))
+    assert float(labels[:, 2].ne(0).float().mean()) == pytest.approx(0.12, abs=0.05)
