@@ -13,9 +13,8 @@ from sfbd.flow.gamma import parse_gamma
 from sfbd.v1 import admin_pb2
 from sfbd.v1.admin_pb2_grpc import AdminStub
 from sfbd_services.rpc.connection import ADMIN_FILE, Connection
-from sfbd_services.rpc.status import status_fields
+from sfbd_services.rpc.status import Fields, status_fields
 
-Status = dict[str, Any]
 _QUICK_SECONDS, _SAVING_SECONDS = 30, 3600
 
 
@@ -35,37 +34,35 @@ class AdminClient:
         if not self._file.is_file():
             raise SfbdError(f"{self._file} does not exist: give --run RUN or --connect FILE")
 
-    def status(self) -> Status:
+    def status(self) -> Fields:
         return self._call("GetStatus", admin_pb2.GetStatusRequest())
 
-    def watch(self) -> Iterator[Status]:
+    def watch(self) -> Iterator[Fields]:
         """The status every second, until the run ends."""
         with self._dial() as (stub, metadata):
             yield from map(status_fields, stub.Watch(admin_pb2.WatchRequest(), metadata=metadata))
 
-    def set_gamma(self, gamma: float | str) -> Status:
+    def set_gamma(self, gamma: float | str) -> Fields:
         """A number above 0 and at most 1, or "auto"."""
         value = parse_gamma(str(gamma))
-        request = admin_pb2.SetGammaRequest(adaptive=True)
-        if value:
-            request.gamma = value
-        return self._call("SetGamma", request)
+        request = admin_pb2.SetGammaRequest
+        return self._call("SetGamma", request(gamma=value) if value else request(adaptive=True))
 
-    def pause(self) -> Status:
+    def pause(self) -> Fields:
         return self._call("Pause", admin_pb2.PauseRequest())
 
-    def resume(self) -> Status:
+    def resume(self) -> Fields:
         return self._call("Resume", admin_pb2.ResumeRequest())
 
-    def checkpoint(self) -> Status:
+    def checkpoint(self) -> Fields:
         """Returns once the checkpoint is on disk."""
         return self._call("Checkpoint", admin_pb2.CheckpointRequest(), _SAVING_SECONDS)
 
-    def stop(self) -> Status:
+    def stop(self) -> Fields:
         """Returns once the run is saved. The command that started it resumes it."""
         return self._call("Stop", admin_pb2.StopRequest(), _SAVING_SECONDS)
 
-    def _call(self, method: str, request: Any, seconds: float = _QUICK_SECONDS) -> Status:
+    def _call(self, method: str, request: Any, seconds: float = _QUICK_SECONDS) -> Fields:
         with self._dial() as (stub, metadata):
             return status_fields(getattr(stub, method)(request, seconds, metadata))
 

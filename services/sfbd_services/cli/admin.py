@@ -41,10 +41,10 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
     """Show where the run is, and what to do about it."""
-    from sfbd_services.cli.display import details, headline
+    from sfbd_services.cli.display import lines
 
     now = _client(context).status()
-    print(json.dumps(now, indent=2) if as_json else "\n".join([headline(now), *details(now)]))
+    print(json.dumps(now, indent=2) if as_json else "\n".join(lines(now)))
 
 
 @app.command()

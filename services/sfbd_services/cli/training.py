@@ -9,6 +9,13 @@ import typer
 from sfbd.errors import SfbdError
 from sfbd_services.addresses import Address
 from sfbd_services.cli.options import DeviceOption
+from sfbd_services.cli.serving import (
+    PANEL,
+    CertificateOption,
+    MetricsOption,
+    TrustedOption,
+    metrics_endpoint,
+)
 
 if TYPE_CHECKING:
     from sfbd.settings import Settings
@@ -16,7 +23,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_NETWORK = "Serving"
 _REDIS_START_SECONDS = 20
 
 
@@ -63,45 +69,39 @@ def train(
             metavar="URL",
             envvar="SFBD_REDIS",
             help="Keep the cache here.",
-            rich_help_panel=_NETWORK,
+            rich_help_panel=PANEL,
         ),
     ] = None,
     redis_password_file: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Holds Redis's password.", rich_help_panel=_NETWORK),
+        typer.Option(metavar="FILE", help="Holds Redis's password.", rich_help_panel=PANEL),
     ] = None,
-    trusted_network: Annotated[
-        bool,
-        typer.Option(
-            "--trusted-network",
-            help="Allow Redis without TLS beyond loopback.",
-            rich_help_panel=_NETWORK,
-        ),
-    ] = False,
+    metrics: MetricsOption = None,
+    metrics_certificate: CertificateOption = None,
+    trusted_network: TrustedOption = False,
     listen: Annotated[
         str,
-        typer.Option(metavar="HOST:PORT", help="TLS beyond loopback.", rich_help_panel=_NETWORK),
+        typer.Option(metavar="HOST:PORT", help="TLS beyond loopback.", rich_help_panel=PANEL),
     ] = "127.0.0.1:0",
     advertise: Annotated[
         str | None,
-        typer.Option(
-            metavar="HOST:PORT", help="Where workers should dial.", rich_help_panel=_NETWORK
-        ),
+        typer.Option(metavar="HOST:PORT", help="Where workers should dial.", rich_help_panel=PANEL),
     ] = None,
     worker_file: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also write worker.json here.", rich_help_panel=_NETWORK),
+        typer.Option(metavar="FILE", help="Also write worker.json here.", rich_help_panel=PANEL),
     ] = None,
     linger: Annotated[
         float,
         typer.Option(
-            min=0, metavar="SECONDS", help="Go on serving after the end.", rich_help_panel=_NETWORK
+            min=0, metavar="SECONDS", help="Go on serving after the end.", rich_help_panel=PANEL
         ),
     ] = 0,
 ) -> None:
     from sfbd.settings import gather, read_pair
 
     alone = context.info_name == "trainer"
+    endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     asked = gather(
         config,
         {key: value for pair in pairs or [] for key, value in read_pair(pair).items()},
@@ -121,8 +121,12 @@ def train(
 
     from sfbd_services.cache.redis_server import RedisServer
     from sfbd_services.local import train_locally
-    from sfbd_services.trainer.service import Hosting, run_trainer
+    from sfbd_services.trainer.metrics import TrainerMetrics
+    from sfbd_services.trainer.service import Companion, Hosting, run_trainer
 
+    companions: list[Companion] = [show_progress]
+    if endpoint:
+        companions.insert(0, lambda leader: endpoint.serving(TrainerMetrics(leader)))
     wait = _REDIS_START_SECONDS if alone else 0
     hosting = Hosting(
         device=device,
@@ -131,7 +135,7 @@ def train(
         advertise=advertise and str(Address.parse(advertise)),
         worker_file=worker_file,
         linger_seconds=linger,
-        companions=[show_progress],
+        companions=companions,
     )
     if (run_trainer if alone else train_locally)(datasets, out, asked, hosting):
         print(f"model: {out / 'model'}")

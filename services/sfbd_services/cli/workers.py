@@ -2,14 +2,25 @@
 
 import os
 import threading
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from sfbd.errors import SfbdError
 from sfbd_services.cli.admin import AddressOption
 from sfbd_services.cli.options import BatchOption, DeviceOption
+from sfbd_services.cli.serving import (
+    CertificateOption,
+    MetricsOption,
+    TrustedOption,
+    metrics_endpoint,
+)
+
+if TYPE_CHECKING:
+    from sfbd_services.metrics import MetricsEndpoint
+    from sfbd_services.rpc.worker import Worker
 
 app = typer.Typer()
 
@@ -28,15 +39,20 @@ def denoiser(
     device: DeviceOption = None,
     batch_size: BatchOption = None,
     compile: Annotated[bool, typer.Option(help="Compile the network, on a GPU.")] = True,
+    metrics: MetricsOption = None,
+    metrics_certificate: CertificateOption = None,
+    trusted_network: TrustedOption = False,
     with_parent: WithParentOption = False,
 ) -> None:
     """Denoise images for a trainer until its run is over. Any number may join."""
     file = _connection_file(connect, run, with_parent)
+    endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     from sfbd.device import can_compile, pick_device
     from sfbd_services.denoiser.worker import DenoiserWorker
 
     chosen = pick_device(device)
-    DenoiserWorker(chosen, batch_size, compile and can_compile(chosen)).run(file, address)
+    worker = DenoiserWorker(chosen, batch_size, compile and can_compile(chosen))
+    _work(worker, file, address, endpoint)
 
 
 @app.command()
@@ -50,14 +66,28 @@ def evaluator(
         Path | None,
         typer.Option(metavar="FILE", help="The extractor's weights, to save a download."),
     ] = None,
+    metrics: MetricsOption = None,
+    metrics_certificate: CertificateOption = None,
+    trusted_network: TrustedOption = False,
     with_parent: WithParentOption = False,
 ) -> None:
     """Measure KID for a trainer until its run is over."""
     file = _connection_file(connect, run, with_parent)
+    endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     from sfbd.device import pick_device
     from sfbd_services.evaluator.worker import EvaluatorWorker
 
-    EvaluatorWorker(pick_device(device), batch_size, extractor_weights).run(file, address)
+    worker = EvaluatorWorker(pick_device(device), batch_size, extractor_weights)
+    _work(worker, file, address, endpoint)
+
+
+def _work(
+    worker: "Worker", file: Path, address: str | None, endpoint: "MetricsEndpoint | None"
+) -> None:
+    from sfbd_services.rpc.worker_metrics import WorkerMetrics
+
+    with endpoint.serving(WorkerMetrics(worker)) if endpoint else nullcontext():
+        worker.run(file, address)
 
 
 def _connection_file(connect: Path | None, run: Path | None, with_parent: bool) -> Path:

@@ -1,6 +1,8 @@
 """The connection file: all that a worker or an admin needs to dial the trainer."""
 
 import json
+import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
@@ -27,11 +29,15 @@ class Connection:
     @classmethod
     def read(cls, path: Path, address: str | None = None) -> Self:
         """`address` takes the place of the file's own, as behind NAT or a published port."""
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             fields = json.loads(path.read_bytes())
-            return cls(address or fields["address"], fields["token"], fields.get("certificate"))
-        except (ValueError, KeyError, TypeError):
-            raise SfbdError(f"{path} is not a connection file") from None
+            read = cls(address or fields["address"], fields["token"], fields.get("certificate"))
+            # gRPC would quote a token that is no valid header in its error.
+            if re.fullmatch("[!-~]+", read.token) and all(
+                isinstance(text, str) for text in (read.address, read.certificate or "")
+            ):
+                return read
+        raise SfbdError(f"{path} is not a connection file")
 
     def write(self, path: Path) -> None:
         write_file(path, json.dumps(asdict(self), indent=2).encode() + b"\n")

@@ -1,11 +1,15 @@
-"""The status as plain values."""
+"""The status as plain values, and in words."""
 
+from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any
 
 from sfbd.v1.admin_pb2 import Status
 
+Fields = dict[str, Any]
 
-def status_fields(status: Status) -> dict[str, Any]:
+
+def status_fields(status: Status) -> Fields:
     """Every field by name, with None for a figure that has not been measured."""
     fields = {
         field.name: None
@@ -14,3 +18,35 @@ def status_fields(status: Status) -> dict[str, Any]:
         for field in Status.DESCRIPTOR.fields
     }
     return fields | {"errors": dict(sorted(status.errors.items())), "advice": list(status.advice)}
+
+
+def headline(status: Fields) -> str:
+    parts = [f"{status['phase']}: step {status['step']:,} of {status['steps']:,}"]
+    if status["phase"] == "filling":
+        parts.append(f"cache {status['cache_filled']:.0%}")
+    if status["seconds_left"]:
+        parts.append(f"{timedelta(seconds=round(status['seconds_left']))} left")
+    if status["loss"] is not None:
+        parts.append(f"loss {status['loss']:.3f}")
+    if rate := status["images_per_second"]:
+        parts.append(f"{rate:,.0f} images/s" if rate >= 100 else f"{rate:.1f} images/s")
+    if status["waiting_for"] and status["phase"] != "paused":
+        parts.append(f"waiting for {status['waiting_for']}")
+    return ", ".join(parts)
+
+
+def figures(status: Fields) -> Iterator[str]:
+    if status["gamma"] is not None:
+        line = f"γ {status['gamma']:.3g} ({'adaptive' if status['adaptive'] else 'fixed'})"
+        if status["effective_gamma"] is not None:
+            line += f", effective {status['effective_gamma']:.3g}"
+        yield line + ("" if status["drift"] is None else f", drift {status['drift']:+.2f}")
+    names = {"kid": "KID", "noisy_kid": "noisy KID"}
+    if kids := [f"{names[key]} {status[key]:.3g}" for key in names if status[key] is not None]:
+        copies = "" if status["copy_rate"] is None else f", copies {status['copy_rate']:.1%}"
+        source = f"{status['extractor']} features, step {status['kid_step']:,}"
+        yield f"{', '.join(kids)} ({source}){copies}"
+    errors = [f"{kind} {count}" for kind, count in status["errors"].items() if count]
+    yield f"denoisers {status['denoisers']}, evaluators {status['evaluators']}" + (
+        f"; errors: {', '.join(errors)}" if errors else ""
+    )

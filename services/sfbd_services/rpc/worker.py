@@ -44,6 +44,7 @@ class Worker(ABC):
         self._model: Model | None = None
         self.version: int | None = None
         self.connected = False
+        self.tasks, self.busy_seconds, self.disconnections = 0, 0.0, 0
 
     @abstractmethod
     def open_stream(self, answers: Iterator[Any]) -> Any:
@@ -72,6 +73,7 @@ class Worker(ABC):
                 cause = f"{self.connection.address}: {error.details()}"
             if self.connected or cause != complaint:
                 log.warning("waiting for the trainer (%s)", cause)
+            self.disconnections += self.connected
             self.connected, complaint = False, cause
             time.sleep(_REDIAL_SECONDS)
 
@@ -85,9 +87,12 @@ class Worker(ABC):
                 self.connected = True
                 log.info("connected to %s, working on %s", self.connection.address, self.device)
             for task in tasks:
+                began = time.monotonic()
                 answer = self.answer(task, self._model_for(task.weights))
                 answer.id, answer.weights_version = task.id, self.version
                 answers.put(answer)
+                self.tasks += 1
+                self.busy_seconds += time.monotonic() - began
         finally:
             answers.put(None)
 

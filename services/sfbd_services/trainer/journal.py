@@ -2,19 +2,25 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sfbd.pictures import grid
 from sfbd.pixels import to_bytes
+from sfbd.settings import toml_lines
 from sfbd_services.disk import write_file
+from sfbd_services.periodic import repeating
+from sfbd_services.report.history import History
+from sfbd_services.report.page import page
 from sfbd_services.rpc.status import status_fields
 from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.status import status_of
 
 _LINES_A_RUN = 5000
+_REPORT_SECONDS = 10
 
 
 class Journal:
@@ -23,6 +29,11 @@ class Journal:
     def __init__(self, leader: Leader) -> None:
         self._leader, self._folder = leader, leader.folder
         self._next_step = 0
+        self._history = History(self._folder.metrics)
+
+    def reporting(self) -> AbstractContextManager[None]:
+        """Keep report.html fresh from another thread, up to the end of the block."""
+        return repeating(self._write_report, _REPORT_SECONDS, "report")
 
     def note_progress(self) -> None:
         step, steps = self._leader.progress.step, self._leader.job.config.train.steps
@@ -38,12 +49,22 @@ class Journal:
         picture = io.BytesIO()
         grid(to_bytes(preview), len(preview)).save(picture, "PNG")
         with self._best_effort():
-            name = f"step-{figures['kid_step']:010d}.png"
-            write_file(self._folder.previews / name, picture.getvalue())
+            write_file(self._preview(figures["kid_step"]), picture.getvalue())
 
     def note(self, event: str, **fields: Any) -> None:
         with self._best_effort():
             self._folder.record(event, **{"step": self._leader.progress.step} | fields)
+
+    def _write_report(self) -> None:
+        name, status = self._folder.path.resolve().name, status_fields(status_of(self._leader))
+        settings = toml_lines(self._leader.job.config)
+        with self._best_effort():
+            self._history.catch_up()
+            text = page(name, status, self._history, self._preview, settings)
+            write_file(self._folder.report, text.encode(errors="replace"))
+
+    def _preview(self, step: int) -> Path:
+        return self._folder.previews / f"step-{step:010d}.png"
 
     @contextmanager
     def _best_effort(self) -> Iterator[None]:

@@ -30,6 +30,11 @@ class Progress:
             self.steps_per_second = (step - first) / (now - then)
             self.waiting_share = (self.waiting_seconds - waited) / (now - then)
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether the last step is too long ago for `steps_per_second` to hold."""
+        return all(time.monotonic() - then > _RECENT_SECONDS for then, _, _ in list(self._marks))
+
     def restart_clock(self) -> None:
         """Leave what has just happened, a pause or the first fill, out of the rate."""
         self._marks.clear()

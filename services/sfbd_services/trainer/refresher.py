@@ -76,8 +76,8 @@ class Refresher(DenoisingServicer):
         for task, (images, version) in answers:
             if self.is_filled:
                 self.refreshed += len(images)
-                if self.recent:
-                    self.recent[-1][1] += len(images) / len(self._noisy)
+                for newest in list(self.recent)[-1:]:  # The admin's thread may clear it.
+                    newest[1] += len(images) / len(self._noisy)
             self.store.commit(np.asarray(task.slots), images, version)
             self.owed -= len(images)
             self.staleness, self._silent_since = step - version, None

@@ -105,6 +105,7 @@ def _lead(
         log.info("resuming from step %d of %d", leader.progress.step, config.train.steps)
     journal.note("start", ranks=ranks.size, device=str(ranks.device))
 
+    stack.enter_context(journal.reporting())
     server = serving(leader, journal, hosting.listen, hosting.advertise, hosting.worker_file)
     leader.address = str(stack.enter_context(server))
     for companion in hosting.companions:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.trainer.leader import Leader
 
+PHASES = ("pretraining", "filling", "training", "paused", "finished", "stopped")
+
 _ROUNDS_TO_JUDGE = 5
 _DRIFT_TO_WARN = 0.6
 _COPY_RATE_TO_WARN = 0.05
@@ -28,9 +30,12 @@ def status_of(leader: Leader) -> Status:
         errors=leader.control.errors,
         **leader.monitor.latest,
     )
-    if rate := progress.steps_per_second:
+    if status.phase == "paused" or (status.waiting_for and progress.is_idle):
+        status.images_per_second = 0
+    elif rate := progress.steps_per_second:
         status.images_per_second = rate * config.train.batch_size
-        status.seconds_left = (status.steps - status.step) / rate
+        if status.phase != "stopped":
+            status.seconds_left = (status.steps - status.step) / rate
     if leader.monitor.latest:
         status.kid_age_seconds = time.time() - leader.monitor.arrived_at
     if config.has_cache:

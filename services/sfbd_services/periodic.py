@@ -1,0 +1,24 @@
+"""Work that is repeated beside the main thread."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def repeating(action: Callable[[], None], seconds: float, name: str) -> Iterator[None]:
+    """Call `action` every so many `seconds` while the block lasts, and once more at its end."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(seconds):
+            action()
+
+    thread = threading.Thread(target=repeat, name=name, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        action()

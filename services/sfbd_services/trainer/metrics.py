@@ -1,0 +1,74 @@
+"""The run's status, as Prometheus metrics."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from sfbd_services.rpc.status import status_fields
+from sfbd_services.trainer.leader import Leader
+from sfbd_services.trainer.status import PHASES, status_of
+
+_GAUGES = {
+    "step": "Optimiser steps taken.",
+    "steps": "Optimiser steps in the whole run.",
+    "loss": "The mean loss of recent steps.",
+    "images_per_second": "Images trained on, over all ranks.",
+    "seconds_left": "The time to the last step, at the present rate.",
+    "gamma": "The share of the cache that a round asks for.",
+    "effective_gamma": "The share of the cache that recent rounds received.",
+    "adaptive": "1 if KID steers gamma.",
+    "kid": "KID of generated images against the clean ones.",
+    "noisy_kid": "KID of noised generated images against the noisy ones.",
+    "copy_rate": "The share of generated images that copy a clean one.",
+    "kid_step": "The step of the weights that were last evaluated.",
+    "kid_age_seconds": "The time since the last evaluation arrived.",
+    "evaluation_interval_steps": "Steps between evaluations; 0 if there are none.",
+    "drift": "Fine detail in the cache: above 0 is grain, below 0 is smoothing.",
+    "cache_filled": "The share of the cache that has been filled.",
+    "cache_age_steps": "Steps since the weights that made a cached sample, on average.",
+    "weight_staleness_steps": "The age of the newest samples' weights when they entered the cache.",
+    "owed_samples": "Slots that have been asked for and not delivered.",
+    "denoisers": "Denoisers connected.",
+    "evaluators": "Evaluators connected.",
+    "checkpoint_step": "The step of the newest checkpoint.",
+}
+_COUNTERS = {
+    "refreshed_samples": "Samples replaced in the cache.",
+    "waiting_seconds": "Time that training has spent waiting, pauses included.",
+}
+
+
+class TrainerMetrics(Collector):
+    """A figure that has not been measured is left out."""
+
+    def __init__(self, leader: Leader) -> None:
+        self._leader = leader
+
+    def collect(self) -> Iterator[Metric]:
+        status = status_fields(status_of(self._leader))
+        status["evaluation_interval_steps"] = self._leader.job.config.eval.every
+        for family, names in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
+            for name, meaning in names.items():
+                if status[name] is not None:
+                    yield family(f"sfbd_{name}", meaning, status[name])
+        yield GaugeMetricFamily(
+            "sfbd_waiting_for_denoisers",
+            "1 while training waits for the denoisers.",
+            status["waiting_for"] == "denoisers",
+        )
+        yield _labelled(
+            GaugeMetricFamily("sfbd_phase", "1 for the present phase.", labels=["phase"]),
+            {phase: phase == status["phase"] for phase in PHASES},
+        )
+        yield _labelled(
+            CounterMetricFamily("sfbd_errors", "Faults that the run outlived.", labels=["kind"]),
+            status["errors"],
+        )
+
+
+def _labelled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, Any]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
+    return family
