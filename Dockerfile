@@ -18,12 +18,15 @@ COPY --from=requirements /requirements.txt /tmp/
 RUN pip install --requirement /tmp/requirements.txt
 
 COPY . /tmp/source
+# A new volume takes its folder's mode: like /tmp, these serve whichever user runs the container.
 RUN pip install --no-deps /tmp/source \
     && rm -r /tmp/source \
-    && useradd --uid 1000 --create-home sfbd
+    && useradd --uid 1000 sfbd \
+    && install -d -m 1777 /home/sfbd /data /demo /downloads /runs /state \
+        /secrets/grafana /secrets/redis /secrets/worker
 
 # torch asks for the user's name, and --user may give an id that has none.
-ENV USER=sfbd HOME=/home/sfbd PYTHONUNBUFFERED=1
+ENV USER=sfbd HOME=/home/sfbd XDG_CACHE_HOME=/downloads PYTHONUNBUFFERED=1
 USER 1000:1000
 WORKDIR /home/sfbd
 ENTRYPOINT ["sfbd"]

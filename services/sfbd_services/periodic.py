@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def repeating(action: Callable[[], None], seconds: float, name: str) -> Iterator[None]:
-    """Call `action` every so many `seconds` while the block lasts, and once more at its end."""
+    """Call `action` as the block begins, every so many `seconds` in it, and at its end."""
     done = threading.Event()
 
     def repeat() -> None:
+        action()
         while not done.wait(seconds):
             action()
 

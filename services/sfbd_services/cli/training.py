@@ -1,5 +1,8 @@
 """`sfbd train` and `sfbd trainer`, which take the same options."""
 
+import logging
+import re
+import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _REDIS_START_SECONDS = 20
+
+log = logging.getLogger(__name__)
 
 
 @app.command("trainer", help="The trainer alone, for Compose, torchrun and Slurm. Workers dial in.")
@@ -114,6 +119,8 @@ def train(
         batch_size=batch_size,
         init=init,
     )
+    if any(re.search("://[^/]*:[^/]*@|[?&]password=", word) for word in sys.argv):
+        log.warning("other users can read a command's arguments: use --redis-password-file FILE")
     if dry_run:
         return _print_plan(datasets, out, asked, device, alone)
     if out is None:

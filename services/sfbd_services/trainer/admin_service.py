@@ -44,6 +44,7 @@ class AdminService(AdminServicer):
             self._watchers.release()
 
     def SetGamma(self, request: SetGammaRequest, context: Context) -> Status:
+        self._check_running(context)
         if (method := self._leader.job.config.method) != "online":
             context.abort(
                 grpc.StatusCode.FAILED_PRECONDITION, f"the method {method} has no γ to set"
@@ -58,11 +59,13 @@ class AdminService(AdminServicer):
         return status_of(self._leader)
 
     def Pause(self, request: Any, context: Context) -> Status:
+        self._check_running(context)
         with self._command(context, "pause"):
             self._control.override(paused=True)
         return status_of(self._leader)
 
     def Resume(self, request: Any, context: Context) -> Status:
+        self._check_running(context)
         with self._command(context, "resume"):
             self._control.override(paused=False)
         return status_of(self._leader)
@@ -90,6 +93,10 @@ class AdminService(AdminServicer):
     def _await_end(self, seconds: float) -> bool:
         with self._control.changed:
             return bool(self._control.changed.wait_for(lambda: self._control.ended, seconds))
+
+    def _check_running(self, context: Context) -> None:
+        if self._control.ended:
+            context.abort(grpc.StatusCode.FAILED_PRECONDITION, "the run has ended")
 
     def _check_saved(self, context: Context) -> None:
         if self._leader.saver.saved_step != self._leader.progress.step:

@@ -28,12 +28,17 @@ class Journal:
 
     def __init__(self, leader: Leader) -> None:
         self._leader, self._folder = leader, leader.folder
-        self._next_step = 0
+        self._next_step, self._drift_at = 0, -1
         self._history = History(self._folder.metrics)
 
     def reporting(self) -> AbstractContextManager[None]:
-        """Keep report.html fresh from another thread, up to the end of the block."""
-        return repeating(self._write_report, _REPORT_SECONDS, "report")
+        """Keep the drift and report.html fresh from another thread, up to the end of the block."""
+
+        def refresh() -> None:
+            self._measure_drift()
+            self._write_report()
+
+        return repeating(refresh, _REPORT_SECONDS, "report")
 
     def note_progress(self) -> None:
         step, steps = self._leader.progress.step, self._leader.job.config.train.steps
@@ -54,6 +59,14 @@ class Journal:
     def note(self, event: str, **fields: Any) -> None:
         with self._best_effort():
             self._folder.record(event, **{"step": self._leader.progress.step} | fields)
+
+    def _measure_drift(self) -> None:
+        """It transforms millions of pixels: too slow for every round, or for every status."""
+        leader = self._leader
+        if leader.job.config.has_cache and leader.refresher.refreshed != self._drift_at:
+            self._drift_at = leader.refresher.refreshed
+            if (drift := leader.refresher.drift()) is not None:
+                leader.progress.drift = drift
 
     def _write_report(self) -> None:
         name, status = self._folder.path.resolve().name, status_fields(status_of(self._leader))

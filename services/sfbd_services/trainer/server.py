@@ -67,7 +67,9 @@ def serving(
     for service in _SERVICES:
         healthy.set(service, health_pb2.HealthCheckResponse.SERVING)
     health_pb2_grpc.add_HealthServicer_to_server(healthy, server)
-    reflection.enable_server_reflection([*_SERVICES, health.SERVICE_NAME], server)
+    reflection.enable_server_reflection(
+        [*_SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
 
     certificate = None if listen.is_loopback and not advertise else secrets.certificate
     try:

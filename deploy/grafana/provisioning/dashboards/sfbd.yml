@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: sfbd
+    type: file
+    options: {path: /etc/sfbd}
