@@ -10,10 +10,16 @@ from sfbd.diffusion.augment import AUGMENT_LABELS
 
 
 def conv(
-    inputs: int, outputs: int, kernel: int = 3, *, gain: float = 1, stride: int = 1
+    inputs: int,
+    outputs: int,
+    kernel: int = 3,
+    *,
+    gain: float = 1,
+    stride: int = 1,
+    kind: type[nn.Conv2d] = nn.Conv2d,
 ) -> nn.Conv2d:
     """A padded convolution. With a tiny `gain`, a residual branch starts as the identity."""
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2)
+    layer = kind(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2)
     nn.init.xavier_uniform_(layer.weight, gain)
     assert layer.bias is not None
     nn.init.zeros_(layer.bias)
@@ -33,7 +39,7 @@ def dropout(x: Tensor, probability: float) -> Tensor:
     words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[: x.numel()].view(len(x), *x.shape[2:], -1).permute(0, 3, 1, 2)
     threshold = min(round(probability * 2**16), 2**16 - 1) - 2**15
-    return (x * (draws >= threshold).to(x.dtype)).mul_(1 / (1 - probability))
+    return (x * draws.ge_(threshold).to(x.dtype)).mul_(1 / (1 - probability))
 
 
 def label_table(classes: int, features: int) -> nn.Embedding:

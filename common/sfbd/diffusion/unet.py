@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from sfbd.config import Network
 from sfbd.diffusion.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
 from sfbd.diffusion.norm import GroupNorm
+from sfbd.diffusion.winograd import WinogradConv
 
 _SUM_SCALE = 0.5**0.5
 _ATTENTION_SIDES = range(9, 17)
@@ -52,9 +53,10 @@ class Block(nn.Module):
         super().__init__()
         self.dropout = network.dropout
         self.resample = Resample(resample, network.kind == "ncsn++") if resample else nn.Identity()
-        self.norm_in, self.conv_in = _norm(inputs), conv(inputs, outputs)
+        self.norm_in, self.conv_in = _norm(inputs), conv(inputs, outputs, kind=WinogradConv)
         self.shift = nn.Linear(4 * network.width, outputs)
-        self.norm_out, self.conv_out = _norm(outputs), conv(outputs, outputs, gain=1e-5)
+        self.norm_out = _norm(outputs)
+        self.conv_out = conv(outputs, outputs, gain=1e-5, kind=WinogradConv)
         self.skip = conv(inputs, outputs, 1) if resample or inputs != outputs else nn.Identity()
         self.attention = Attention(outputs, _norm(outputs)) if attend else None
 

@@ -1,27 +1,44 @@
 """A padded 3 x 3 convolution in 16 products for every 36: F(2x2, 3x3) of Lavin and Gray (2016).
 
 torch's CPU convolution is direct, and already runs at the processor's peak, so only doing less
-arithmetic can beat it. Images are N x H x W x C in here, and H and W are even.
+arithmetic can beat it. Below the layer itself, images are N x H x W x C, and H and W are even.
 """
 
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-_VALUES_AT_ONCE = 1 << 20
+_FEWEST_CHANNELS, _FEWEST_PIXELS = 128, 256
+"""Below either, the transforms cost more than they save."""
+
+_PIXELS_AT_ONCE = 4096
 """Images go through in groups of about this size, so that their tiles stay in the cache."""
 
 _G = torch.tensor([[2.0, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2
 _A = torch.tensor([[1.0, 0], [1, 1], [1, -1], [0, -1]])
 _FILTER, _OUTPUT = _G.kron(_G), _A.kron(_A)
+_MIDDLE = 5
+"""This entry of a tile is the sum of its middle four inputs, and adds to all four outputs."""
 
 
-def convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`F.conv2d(x, weight, bias, padding=1)` in the dtype of `x`."""
-    with torch.autocast("cpu", enabled=False):
-        return _Convolution.apply(x.permute(0, 2, 3, 1), weight, bias).permute(0, 3, 1, 2)
+class WinogradConv(nn.Conv2d):
+    """Takes the short cut where it pays. The size of the batch has no say, nor so any effect."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (x.is_cpu and self._pays(x)):
+            return super().forward(x)
+        with torch.autocast("cpu", enabled=False):
+            y = _Convolution.apply(x.permute(0, 2, 3, 1), self.weight, self.bias)
+        return y.permute(0, 3, 1, 2)
+
+    def _pays(self, x: Tensor) -> bool:
+        rows, columns = x.shape[2:]
+        # AMX multiplies 16-bit matrices so quickly that little is left to save.
+        amx = x.dtype != torch.float32 and torch.cpu._is_amx_tile_supported()
+        wide = min(self.in_channels, self.out_channels) >= _FEWEST_CHANNELS
+        return wide and rows * columns >= _FEWEST_PIXELS and not (rows % 2 or columns % 2 or amx)
 
 
 class _Convolution(torch.autograd.Function):
@@ -31,8 +48,9 @@ class _Convolution(torch.autograd.Function):
         context.save_for_backward(x, taps)
         filters, y = _mix(_FILTER, taps.flatten(0, 1)), x.new_empty(*x.shape[:3], len(weight))
         for part in _groups(x):
-            outputs = _mix(_OUTPUT.T, _input_tiles(x[part]) @ filters.mT)
-            _tiles(y[part]).copy_(outputs.add_(bias.to(x.dtype)).view_as(_tiles(y[part])))
+            products = _input_tiles(x[part]) @ filters.mT
+            products[_MIDDLE] += bias.to(x.dtype)
+            _assemble(products, y[part])
         return y
 
     @staticmethod
@@ -44,16 +62,16 @@ class _Convolution(torch.autograd.Function):
         filters, of_x = _mix(reverse, taps.flatten(0, 1)), x.new_empty(x.shape)
         of_taps, of_bias = torch.zeros(taps.shape), torch.zeros(of_y.shape[3])
         for part in _groups(x):
-            tiles, into = _input_tiles(of_y[part]), _tiles(of_x[part])
-            into.copy_(_mix(_OUTPUT.T, tiles @ filters).view_as(into))
-            inputs = _mix(_OUTPUT, _tiles(x[part]).reshape(4, -1, x.shape[3]))
+            tiles = _input_tiles(of_y[part])
+            _assemble(tiles @ filters, of_x[part])
+            inputs = _mix(_OUTPUT, _output_tiles(x[part]).reshape(4, -1, x.shape[3]))
             of_taps += _mix(reverse.T, tiles.mT @ inputs).view_as(taps)
-            of_bias += tiles[5].sum(0)  # That entry of a tile is the sum of its middle four values.
+            of_bias += tiles[_MIDDLE].sum(0)
         return of_x, of_taps.permute(2, 3, 0, 1), of_bias
 
 
 def _groups(x: Tensor) -> list[slice]:
-    size = max(1, _VALUES_AT_ONCE // (x.shape[1] * x.shape[2] * 256))
+    size = max(1, _PIXELS_AT_ONCE // (x.shape[1] * x.shape[2]))
     return [slice(start, start + size) for start in range(0, len(x), size)]
 
 
@@ -62,9 +80,15 @@ def _mix(matrix: Tensor, stack: Tensor) -> Tensor:
     return (matrix.to(stack.dtype) @ stack.flatten(1)).view(-1, *stack.shape[1:])
 
 
-def _tiles(x: Tensor) -> Tensor:
+def _output_tiles(x: Tensor) -> Tensor:
     """A view of the 2 x 2 tiles of `x`, with the place in the tile first."""
     return x.unfold(1, 2, 2).unfold(2, 2, 2).permute(4, 5, 0, 1, 2, 3)
+
+
+def _assemble(products: Tensor, images: Tensor) -> None:
+    """Write AᵀmA into `images`, for each tile m of `products`."""
+    tiles = _output_tiles(images)
+    tiles.copy_(_mix(_OUTPUT.T, products).view_as(tiles))
 
 
 def _input_tiles(x: Tensor) -> Tensor:
