@@ -65,9 +65,8 @@ def train_locally(datasets: Sequence[Path], out: Path, asked: Settings, hosting:
         raise SfbdError("under torchrun, use `sfbd trainer`, with `sfbd denoiser` beside it")
     device = pick_device(hosting.device)
     if device.type == "cuda" and not hosting.device:
-        device = pick_device(
-            f"cuda:{torch.cuda.device_count() - 1}"
-        )  # A spare GPU, if there is one.
+        # The workers get a spare GPU, if there is one.
+        device = pick_device(f"cuda:{torch.cuda.device_count() - 1}")
 
     def workers(leader: Leader) -> AbstractContextManager[None]:
         config = leader.job.config

@@ -7,6 +7,7 @@ from sfbd.diffusion.augment import augment
 from sfbd.diffusion.layers import dropout
 from sfbd.diffusion.norm import GroupNorm
 from sfbd.diffusion.precondition import Denoiser
+from sfbd.diffusion.winograd import WinogradConv
 
 
 def small(kind, shape, classes=0, scale=Scale()):  # noqa: B008
@@ -46,6 +47,45 @@ def test_group_norm_agrees_with_torch_forwards_and_backwards(groups, dtype, tole
     results = [(y, *torch.autograd.grad(y, inputs, upstream)) for y in (ours, theirs)]
     for got, expected in zip(*results, strict=True):
         assert (got - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
+@pytest.mark.parametrize("size", [(1, 16, 16), (7, 18, 40), (2, 17, 16)])
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+def test_winograd_agrees_with_torch_forwards_and_backwards(layout, size, dtype, tolerance):
+    torch.manual_seed(0)
+    layer = WinogradConv(144, 128, 3, padding=1).to(memory_format=layout)
+    torch.nn.init.normal_(layer.bias, std=0.3)
+    x = torch.randn(size[0], 144, *size[1:]).contiguous(memory_format=layout).requires_grad_()
+    with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
+        ours = layer(x.to(dtype))
+    theirs = F.conv2d(x, layer.weight, layer.bias, padding=1)
+    assert ours.dtype == dtype
+    inputs, upstream = [x, layer.weight, layer.bias], torch.randn_like(theirs)
+    results = [(y, *torch.autograd.grad(y, inputs, upstream)) for y in (ours.float(), theirs)]
+    for got, expected in zip(*results, strict=True):
+        assert (got - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.parametrize("kind", ["ddpm++", "ncsn++"])
+def test_a_wide_network_in_bfloat16_follows_float32(kind):
+    torch.manual_seed(0)
+    network = Network(kind=kind, width=128, multipliers=(1, 1), blocks=(1, 1))
+    denoiser, x = Denoiser(network, Scale(), (3, 16, 16), 0), torch.randn(2, 3, 16, 16)
+    for layer in denoiser.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.reset_parameters()  # As built, the residual branches are silent.
+
+    def output_and_gradient(dtype):
+        denoiser.place(torch.device("cpu"), dtype)
+        y = denoiser(x, torch.full((2, 1, 1, 1), 5.0), torch.full((2,), -1))
+        gradients = torch.autograd.grad((y - x).square().sum(), list(denoiser.parameters()))
+        return y, torch.cat([gradient.flatten() for gradient in gradients])
+
+    for got, expected in zip(
+        *map(output_and_gradient, (torch.bfloat16, torch.float32)), strict=True
+    ):
+        assert (got - expected).norm() < 0.05 * expected.norm()
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

@@ -1,8 +1,11 @@
 """The `sfbd` command. Commands import what they need when they run, so that it starts quickly."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import typer
@@ -24,7 +27,7 @@ class _Log(logging.Handler):
     """Writes to whatever `sys.stderr` is now, which a live display replaces."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        _tell(self.format(record))
 
 
 def main() -> None:
@@ -32,6 +35,9 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its faults reach us as exceptions.
     # OpenMP's idle threads spin for milliseconds, which on a shared machine starves the others.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Collecting among torch's objects, as they are made and at exit, is a third of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("sfbd_services")
     log.handlers, log.level = [_Log()], logging.INFO
     try:
@@ -45,5 +51,10 @@ def main() -> None:
 
 
 def _fail(cause: str, status: int) -> NoReturn:
-    print("error:", " ".join(cause.splitlines()), file=sys.stderr)
+    _tell("error: " + " ".join(cause.splitlines()))
     sys.exit(status)
+
+
+def _tell(line: str) -> None:
+    with suppress(OSError):  # A log on a full disk must not end the run.
+        print(line, file=sys.stderr, flush=True)
