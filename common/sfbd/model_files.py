@@ -54,7 +54,7 @@ class ModelFiles:
             checksum = fields.pop("checksum")
             spec = ModelSpec.model_validate({k: v for k, v in fields.items() if k != "format"})
             weights = safetensors.numpy.load(self.weights)
-        except (ValueError, KeyError, TypeError, safetensors.SafetensorError):
+        except (ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError):
             raise SfbdError(f"{name} is damaged, or not an sfbd model") from None
         for key, value in weights.items():
             if not np.isfinite(value).all():
@@ -67,9 +67,10 @@ class ModelFiles:
     def read(cls, folder: Path) -> Self:
         if not folder.exists():
             raise SfbdError(f"the model {folder} does not exist")
-        if not (folder / WEIGHTS).is_file():
-            hint = f"; did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
-            raise SfbdError(f"{folder} is not a model: it has no {WEIGHTS}{hint}")
+        for name in (WEIGHTS, CONFIG):
+            if not (folder / name).is_file():
+                hint = f"; did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
+                raise SfbdError(f"{folder} is not a model: it has no {name}{hint}")
         return cls((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes())
 
     def by_name(self) -> dict[str, bytes]:

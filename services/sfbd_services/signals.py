@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 
 class Interrupted(BaseException):
-    """Raised once a signalled run has been saved. Like KeyboardInterrupt, it is no Exception."""
+    """A signal has ended the run. Like KeyboardInterrupt, it is no Exception."""
 
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
@@ -18,16 +18,18 @@ class Interrupted(BaseException):
 @dataclass
 class Signals:
     number: int = 0
+    deferred: bool = False
+    """Until this is set there is nothing to save, and a signal raises Interrupted at once."""
 
 
 @contextmanager
 def catching_signals() -> Iterator[Signals]:
-    """Note the first signal. A second Ctrl-C does not wait for the checkpoint."""
+    """Note the first signal. A second Ctrl-C gives up on a last checkpoint."""
     caught = Signals()
 
     def note(number: int, frame: object) -> None:
-        if caught.number == number == signal.SIGINT:
-            raise KeyboardInterrupt
+        if not caught.deferred or caught.number == number == signal.SIGINT:
+            raise Interrupted(number)
         caught.number = number
 
     # Python lets only its main thread handle signals.

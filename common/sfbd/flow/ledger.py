@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 Result = TypeVar("Result")
@@ -32,12 +33,14 @@ class Ledger(Generic[Result]):
         self._issued += 1
 
     def lease(self, now: float, patience: float) -> Task | None:
-        """The oldest task that nobody has, or that somebody has had for too long."""
-        for task in self._open.values():
-            if task.id not in self._leased_at or now - self._leased_at[task.id] >= patience:
-                self._leased_at[task.id] = now
-                return task
-        return None
+        """The oldest task that nobody has, or else one that somebody has had for too long."""
+        # In this order, so that workers who are all slow do not repeat each other's work.
+        free = (key for key in self._open if key not in self._leased_at)
+        late = (key for key in self._open if now - self._leased_at[key] >= patience)
+        if (key := next(chain(free, late), None)) is None:
+            return None
+        self._leased_at[key] = now
+        return self._open[key]
 
     def release(self, task: Task) -> None:
         """Offer a task again at once: its worker has gone."""

@@ -28,8 +28,8 @@ return 1
 class RedisCache:
     """One key a slot, in 16 buckets that a cluster spreads over its nodes.
 
-    Each bucket has a seal, which the writer changes with every write. A server that has been
-    flushed, or restarted from an old snapshot, no longer has the seal that the writer remembers.
+    Each bucket holds the `seal`, a number that changes whenever the content does and that every
+    read checks. A server that has been flushed, or restarted from an old snapshot, lacks it.
     """
 
     def __init__(self, server: RedisServer, name: str, shape: tuple[int, int, int]) -> None:
@@ -43,31 +43,45 @@ class RedisCache:
         self._seal_keys = [prefix + b"seal" for prefix in self._prefixes]
         self._lease_key = f"sfbd:{name}:owner"
         self._owner = secrets.token_hex(8)
-        self._seal = b""
+        self.seal = 0
+        """The writer chooses it, and the other ranks must be told it."""
 
     def read(self, slots: np.ndarray) -> np.ndarray:
         with self._faults():
-            values = self._get(self._keys(slots)) if len(slots) else []
+            values = self._get(self._seal_keys + self._keys(slots))
+            seals, values = set(values[:_BUCKETS]), values[_BUCKETS:]
+            if seals != {b"%d" % self.seal}:
+                raise self._loss()
             if any(len(value or b"") != self._image_bytes for value in values):
                 self._client.delete(self._seal_keys[0])  # So that the writer finds out.
-                raise CacheFault(f"{self._server} has lost part of the cache")
+                raise self._loss()
         return np.frombuffer(bytearray().join(values), np.float16).reshape(-1, *self._shape)
 
     def write(self, slots: np.ndarray, images: np.ndarray) -> None:
+        """The seal changes even if this fails, since the server is then out of date."""
+        try:
+            self.check_seal()
+        finally:
+            self.break_seal()
+        self.put(slots, images)
+        self.put_seal()
+
+    def put(self, slots: np.ndarray, images: np.ndarray) -> None:
+        """Write without vouching for the rest: `put_seal` does, once all is there."""
         rows = (image.tobytes() for image in images.astype(np.float16, copy=False))
         with self._faults():
             self._set(dict(zip(self._keys(slots), rows, strict=True)))
 
-    def seal(self) -> None:
-        """Vouch for the content as it stands."""
-        self._seal = secrets.token_hex(8).encode()
+    def put_seal(self) -> None:
         with self._faults():
-            self._set(dict.fromkeys(self._seal_keys, self._seal))
+            self._set(dict.fromkeys(self._seal_keys, self.seal))
+
+    def break_seal(self) -> None:
+        """Declare what the server holds out of date."""
+        self.seal = secrets.randbits(62)
 
     def check_seal(self) -> None:
-        with self._faults():
-            if set(self._get(self._seal_keys)) != {self._seal}:
-                raise CacheFault(f"{self._server} has lost part of the cache")
+        self.read(np.arange(0))
 
     def claim(self, slots: int) -> None:
         """Become the only writer, of an empty cache that the server has room for."""
@@ -78,14 +92,24 @@ class RedisCache:
                 raise self._rival()
             time.sleep(0.25)
         self._delete_slots()
+        self._check_room(slots)
+        self.break_seal()
+        self.put_seal()
+
+    def _check_room(self, slots: int) -> None:
         with self._faults():
             if self._cluster:
-                nodes = self._client.get_primaries()
-                servers = [self._client.info("memory", target_nodes=node) for node in nodes]
+                nodes = [self._client.get_node_from_key(key) for key in self._seal_keys]
+                servers = [
+                    (self._client.info("memory", target_nodes=node), nodes.count(node) / _BUCKETS)
+                    for node in self._client.get_primaries()
+                ]
             else:
-                servers = [self._client.info("memory")]
-        needed = slots * (self._image_bytes * _OVERHEAD + _KEY_BYTES) / len(servers)
-        for memory in (memory for memory in servers if memory["maxmemory"]):
+                servers = [(self._client.info("memory"), 1)]
+        for memory, share in servers:
+            needed = share * slots * (self._image_bytes * _OVERHEAD + _KEY_BYTES)
+            if not memory["maxmemory"]:
+                continue
             if memory["maxmemory_policy"].startswith("allkeys"):
                 raise SfbdError(
                     f"{self._server} would evict slots: set maxmemory-policy noeviction"
@@ -123,6 +147,9 @@ class RedisCache:
 
     def _keys(self, slots: np.ndarray) -> list[bytes]:
         return [b"%b%d" % (self._prefixes[slot % _BUCKETS], slot) for slot in slots.tolist()]
+
+    def _loss(self) -> CacheFault:
+        return CacheFault(f"{self._server} has lost part of the cache")
 
     def _rival(self) -> SfbdError:
         return SfbdError(f"another trainer is using this run's keys on {self._server}")

@@ -45,6 +45,7 @@ class RedisServer:
         while True:
             try:
                 client: Any = redis.Redis.from_url(self.url, **options)
+                client.ping()  # Refused, unlike INFO, while the server loads a snapshot.
                 if not client.info("cluster")["cluster_enabled"]:
                     return client
                 client.close()

@@ -4,6 +4,7 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import grpc
 import torch
 
+from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
 from sfbd.model import Model
 from sfbd.model_files import ModelFiles
@@ -22,6 +24,8 @@ TRANSFER_SECONDS = 3600
 """The deadline for fetching weights or references, which may cross a slow link."""
 
 _REDIAL_SECONDS = 0.5
+_PENALTY_SECONDS = 5.0
+"""The wait after a refused answer: every new connection downloads the weights again."""
 _REFUSALS = (
     grpc.StatusCode.UNAUTHENTICATED,
     grpc.StatusCode.PERMISSION_DENIED,
@@ -57,6 +61,7 @@ class Worker(ABC):
     def run(self, file: Path, address: str | None = None) -> None:
         complaint = None
         while True:
+            pause = _REDIAL_SECONDS
             try:
                 self.connection = Connection.read(file, address)
                 with self.connection.dial() as self.channel:
@@ -70,18 +75,20 @@ class Worker(ABC):
             except grpc.RpcError as error:
                 if error.code() in _REFUSALS:
                     raise SfbdError(f"the trainer refused: {error.details()}") from None
+                if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+                    pause = _PENALTY_SECONDS
                 cause = f"{self.connection.address}: {error.details()}"
             if self.connected or cause != complaint:
                 log.warning("waiting for the trainer (%s)", cause)
             self.disconnections += self.connected
             self.connected, complaint = False, cause
-            time.sleep(_REDIAL_SECONDS)
+            time.sleep(pause)
 
     def _serve(self) -> None:
         answers: SimpleQueue[Any] = SimpleQueue()
         self.version = None
+        tasks = self.open_stream(iter(answers.get, None))
         try:
-            tasks = self.open_stream(iter(answers.get, None))
             # The trainer greets a worker that it admits. Otherwise the stream raises its error.
             if dict(tasks.initial_metadata() or ()).get("admitted"):
                 self.connected = True
@@ -93,6 +100,10 @@ class Worker(ABC):
                 answers.put(answer)
                 self.tasks += 1
                 self.busy_seconds += time.monotonic() - began
+        except grpc.RpcError:
+            # A download fails if the run ends meanwhile, and only the stream says that it has.
+            if not (_ends_soon(tasks) and tasks.code() == grpc.StatusCode.OK):
+                raise
         finally:
             answers.put(None)
 
@@ -105,10 +116,17 @@ class Worker(ABC):
         files = ModelFiles(b"".join(c.config for c in chunks), b"".join(c.weights for c in chunks))
         spec, weights = files.decode("the trainer's model")
         if self._model is None or self._model.spec != spec:
-            self._model = Model(spec, self.device)
+            with out_of_memory(f"the network does not fit on {self.device}: give another --device"):
+                self._model = Model(spec, self.device)
             self._model.batch_size = self._batch_size or self._model.batch_size
             if self._compile:
                 self._model.denoiser.compile(dynamic=True)
         self._model.set_weights(weights)
         self.version = chunks[0].version
         return self._model
+
+
+def _ends_soon(call: grpc.Future) -> bool:
+    with suppress(grpc.FutureTimeoutError, grpc.FutureCancelledError):
+        call.exception(_PENALTY_SECONDS)
+    return call.done()

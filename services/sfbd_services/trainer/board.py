@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, Generic
 
 import grpc
@@ -15,7 +16,6 @@ from sfbd_services.trainer.control import Control
 from sfbd_services.trainer.publisher import Publisher
 
 _POLL_SECONDS = 0.5
-_MOST_BAD_ANSWERS_IN_A_ROW = 60
 
 
 class Board(Generic[Result]):
@@ -25,7 +25,7 @@ class Board(Generic[Result]):
         self.role, self._flow, self._control, self._publisher = role, flow, control, publisher
         self.ledger: Ledger[Result] = Ledger()
         self.workers = 0
-        self.bad_answers_in_a_row = 0
+        self.bad_answers_in_a_row, self.refusal = 0, ""
 
     def versions_needed(self) -> set[int]:
         with self._control.changed:
@@ -46,7 +46,7 @@ class Board(Generic[Result]):
                 reason = f"the limit is {MAX_WORKERS} {self.role}s"
                 context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
             self.workers += 1
-        task = None
+        task, reader = None, ThreadPoolExecutor(1, "answers")
         try:
             context.send_initial_metadata((("admitted", "yes"),))
             while task := self._lease(context):
@@ -54,20 +54,19 @@ class Board(Generic[Result]):
                 message.id = task.id
                 message.weights.CopyFrom(self._versions_for(task))
                 yield message
-                if (answer := next(answers, None)) is None:
-                    return
+                # Read on another thread, so that a busy worker too hears that the run is over.
+                reading = reader.submit(next, answers, None)
+                while not (wait([reading], _POLL_SECONDS).done or control.ended):
+                    pass
+                if control.ended or (answer := reading.result()) is None:
+                    break
                 try:
-                    if answer.id != task.id:
-                        raise SfbdError("it answers another task")
-                    if (
-                        not message.weights.oldest
-                        <= answer.weights_version
-                        <= self._publisher.newest
-                    ):
-                        raise SfbdError("it was made with the wrong weights")
+                    self._check_heading(answer, message)
                     result = accept(task, answer)
                 except SfbdError as error:
-                    self._reject(error)
+                    self.bad_answers_in_a_row += 1
+                    self.refusal = f"refused an answer from the {self.role}: {error}"
+                    control.trouble("bad_answer", self.refusal)
                     context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"bad answer: {error}")
                 with control.changed:
                     self.bad_answers_in_a_row = 0
@@ -77,6 +76,7 @@ class Board(Generic[Result]):
             if control.ended == "interrupted":
                 context.abort(grpc.StatusCode.UNAVAILABLE, "the trainer was interrupted")
         finally:
+            reader.shutdown(wait=False)
             with control.changed:
                 self.workers -= 1
                 if task:
@@ -99,8 +99,8 @@ class Board(Generic[Result]):
         reuse = self._flow.weight_reuse_steps if self.role == "denoiser" else 0
         return VersionRange(oldest=max(0, newest - reuse), newest=newest)
 
-    def _reject(self, error: SfbdError) -> None:
-        self._control.trouble("bad_answer", f"refused an answer from the {self.role}: {error}")
-        self.bad_answers_in_a_row += 1
-        if self.bad_answers_in_a_row >= _MOST_BAD_ANSWERS_IN_A_ROW:
-            self._control.fail(SfbdError(f"no {self.role} gives a valid answer: {error}"))
+    def _check_heading(self, answer: Any, message: Any) -> None:
+        if answer.id != message.id:
+            raise SfbdError("it answers another task")
+        if not message.weights.oldest <= answer.weights_version <= self._publisher.newest:
+            raise SfbdError("it was made with the wrong weights")

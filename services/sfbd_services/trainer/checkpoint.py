@@ -3,7 +3,6 @@
 import json
 import logging
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +17,8 @@ FORMAT = 1
 _STATE = "state.json"
 # What zipfile and json raise on damaged bytes.
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError),
-    *(RuntimeError, ValueError, KeyError),
+    *(zipfile.BadZipFile, EOFError, OSError, OverflowError),
+    *(RuntimeError, ValueError, KeyError, TypeError),
 )
 
 log = logging.getLogger(__name__)
@@ -56,8 +55,7 @@ def write_checkpoint(
                 np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
             names.append(name)
         archive.writestr(_STATE, json.dumps({"format": FORMAT, **state, "arrays": names}))
-    # A later step can only be a damaged file that the run fell back from.
-    for old in [other for other in _newest_first(folder) if other <= path][keep:]:
+    for old in _newest_first(folder)[keep:]:
         old.unlink()
 
 
@@ -65,6 +63,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
+                if any(member.compress_type for member in archive.infolist()):
+                    raise zipfile.BadZipFile
                 state = json.loads(archive.read(_STATE))
                 if state["format"] > FORMAT:
                     raise SfbdError(
@@ -90,6 +90,13 @@ def newest_checkpoint(folder: Path) -> Checkpoint | None:
     if paths:
         raise SfbdError(f"every checkpoint in {folder} is damaged: move them away to start again")
     return None
+
+
+def set_aside_later(checkpoint: Checkpoint) -> None:
+    """Rename the damaged files that a run fell back from, so that none counts as one kept."""
+    for path in _newest_first(checkpoint.path.parent):
+        if path > checkpoint.path:
+            path.rename(path.with_suffix(".damaged"))
 
 
 def _newest_first(folder: Path) -> list[Path]:

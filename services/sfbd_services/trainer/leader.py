@@ -21,6 +21,7 @@ from sfbd_services.trainer.store import Store
 
 TALLY_STEPS = 20
 _MOST_SKIPPED_STEPS_IN_A_ROW = 60
+_MOST_BAD_ANSWERS_IN_A_ROW = 5
 _POLL_SECONDS = 0.2
 _LAST_EVALUATION_SECONDS = 900
 
@@ -120,6 +121,8 @@ class Leader:
 
     def after_step(self, steps_taken: int) -> None:
         self.progress.mark(steps_taken)
+        if self.store.in_sync:
+            self.control.recovered("cache")
         slow = self.progress.loss is None or (self.progress.steps_per_second or 0) < 0.2
         if slow or steps_taken % TALLY_STEPS == 0 or steps_taken == self.job.config.train.steps:
             self._tally()
@@ -145,7 +148,6 @@ class Leader:
         until = time.monotonic() + _POLL_SECONDS
         with suppress(_Interrupted):
             self._wait("Redis", lambda: self.store.in_sync and time.monotonic() >= until)
-            self.control.recovered("cache")
 
     def finish(self) -> None:
         """Evaluate a finished model, and save whatever there is."""
@@ -179,6 +181,7 @@ class Leader:
         """Until `done()`. `news()` says, under the lock, that `done` has work to do at once."""
         try:
             while not done():
+                self._check_own_workers()
                 if self.stopping:
                     raise _Interrupted
                 began, self.progress.waiting_for = time.monotonic(), what
@@ -189,6 +192,12 @@ class Leader:
                 self.progress.waiting_seconds += time.monotonic() - began
         finally:
             self.progress.waiting_for = ""
+
+    def _check_own_workers(self) -> None:
+        """A trainer that others dial in to waits for a sound worker. This one has none coming."""
+        for board in (self.refresher.board, self.monitor.board):
+            if self.has_own_workers and board.bad_answers_in_a_row >= _MOST_BAD_ANSWERS_IN_A_ROW:
+                self.control.fail(SfbdError(f"again and again the trainer {board.refusal}"))
 
     def _has_evaluator(self) -> bool:
         return self.has_own_workers or self.monitor.board.workers > 0

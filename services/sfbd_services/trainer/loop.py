@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import closing
 
 from sfbd.flow.schedule import Rounds
-from sfbd_services.cache.base import Cache, CacheFault
+from sfbd_services.cache.base import CacheFault
+from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.trainer.batches import Batch, Batches
 from sfbd_services.trainer.job import Job
 from sfbd_services.trainer.leader import Leader
@@ -17,7 +18,7 @@ _GO, _NO_BATCH, _STOP = range(3)
 def run_loop(
     job: Job,
     learner: Learner,
-    cache: Cache | None,
+    shared: RedisCache | None,
     ranks: Ranks,
     leader: Leader | None,
     signalled: Callable[[], bool],
@@ -44,13 +45,15 @@ def run_loop(
             ranks.barrier()
 
     first = ranks.highest(leader.progress.step if leader else 0)
+    cache = leader.store.cache if leader else shared
     with closing(Batches(job.config, job.pool, cache, ranks)) as batches:
         for step in range(first, train.steps):
             # Every rank has read its last batch by now, so the leader may change the cache.
             if leader:
                 leader.before_step(step)  # γ-D-Proj, when a round begins.
-            if rounds.begins(step):
-                ranks.barrier()
+            if shared and (step == first or rounds.begins(step)):
+                # The others wait here, and learn how to tell the new cache from an old one.
+                shared.seal = ranks.highest(shared.seal if leader else 0)
             if (batch := agree_on_batch(step)) is None:
                 return
             learner.step(step, batch)  # Pretraining, and then M-Proj.

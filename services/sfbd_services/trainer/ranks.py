@@ -13,6 +13,9 @@ from sfbd.device import pick_device
 from sfbd.errors import SfbdError
 
 _PARKING_TIME = timedelta(days=365)
+"""How long a rank waits for rank 0, which may be paused, or waiting for denoisers."""
+_PATIENCE = timedelta(minutes=10)
+"""How long any other wait lasts. It allows for compiling the network."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,8 @@ def join_ranks(device_name: str | None) -> Iterator[Ranks]:
     store, rank, size = next(dist.rendezvous("env://"))
     store = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
     backend = "nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
-    parking = dist.new_group(backend="gloo", timeout=_PARKING_TIME)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=_PATIENCE)
+    parking = dist.new_group(backend="gloo", timeout=_PARKING_TIME if rank else _PATIENCE)
     assert isinstance(parking, dist.ProcessGroup)
     try:
         yield Ranks(device, rank, size, parking)

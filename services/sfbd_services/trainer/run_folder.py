@@ -5,6 +5,8 @@ import json
 import secrets
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,26 +38,24 @@ class RunFolder:
                 f"--out {self.path} holds other files and is not a run: name a new folder"
             )
 
-    def lock(self) -> None:
-        """Make the folder if need be, and be its only trainer until `unlock`."""
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Make the folder if need be, and be its only trainer."""
         self.check_usable()
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o700)
-        self._lock = self._id_file.open("a+")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.unlock()
-            raise SfbdError(f"another trainer is running in {self.path}") from None
-        if not self.id:
-            print(secrets.token_hex(8), file=self._lock, flush=True)
-        for folder in (self.checkpoints, self.previews, self.logs):
-            folder.mkdir(exist_ok=True)
-        for leftover in self.checkpoints.glob(".*.partial"):
-            leftover.unlink()
-
-    def unlock(self) -> None:
-        self._lock.close()
+        with self._id_file.open("a+") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise SfbdError(f"another trainer is running in {self.path}") from None
+            if not self.id:
+                print(secrets.token_hex(8), file=file, flush=True)
+            for folder in (self.checkpoints, self.previews, self.logs):
+                folder.mkdir(exist_ok=True)
+            for leftover in self.checkpoints.glob(".*.partial"):
+                leftover.unlink()
+            yield
 
     @property
     def id(self) -> str:

@@ -8,7 +8,9 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
+from sfbd.pool import Pool
 from sfbd.resolve import Machine
 from sfbd.settings import Settings, toml_lines
 from sfbd.v1.admin_pb2 import Status
@@ -17,6 +19,7 @@ from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.disk import write_file
 from sfbd_services.signals import Interrupted, Signals, catching_signals
+from sfbd_services.trainer.checkpoint import set_aside_later
 from sfbd_services.trainer.job import Job, open_pool, plan_job, rebuild_job
 from sfbd_services.trainer.journal import Journal
 from sfbd_services.trainer.leader import Leader
@@ -54,31 +57,35 @@ def run_trainer(
     with catching_signals() as signals, join_ranks(hosting.device) as ranks, ExitStack() as stack:
         pool = open_pool(datasets)
         if ranks.rank:
-            told = json.loads(ranks.share_text(""))
-            job = rebuild_job(pool, told, "rank 0")
-            learner, cache = (
-                Learner(job.config, job.spec, ranks),
-                _share(job, told["id"], hosting, stack),
-            )
-            learner.start()
-            run_loop(job, learner, cache, ranks, None, lambda: bool(signals.number))
-            ranks.barrier()  # torchrun would end rank 0's last checkpoint with this process.
+            _follow(pool, hosting, ranks, signals, stack)
             return None
-
         folder = RunFolder(out)
         folder.check_usable()
-        if out.exists():
-            folder.lock()
-            stack.callback(folder.unlock)
-        job = plan_job(
-            pool, folder, asked, Machine.of(ranks.device, ranks.size, hosting.own_workers)
-        )
+        # A job that is refused leaves no folder behind.
+        if existed := out.exists():
+            stack.enter_context(folder.locked())
+        machine = Machine.of(ranks.device, ranks.size, hosting.own_workers)
+        job = plan_job(pool, folder if existed else None, asked, machine)
         if ranks.size > 1 and job.config.has_cache and not hosting.redis:
             raise SfbdError("several ranks need a cache that they can all read: give --redis URL")
-        if not out.exists():
-            folder.lock()
-            stack.callback(folder.unlock)
+        if not existed:
+            stack.enter_context(folder.locked())
         return _lead(job, folder, hosting, ranks, signals, stack)
+
+
+def _follow(pool: Pool, hosting: Hosting, ranks: Ranks, signals: Signals, stack: ExitStack) -> None:
+    told = json.loads(ranks.share_text(""))
+    job = rebuild_job(pool, told, "rank 0")
+    learner, shared = _learner(job, ranks), _share(job, told["id"], hosting, stack)
+    signals.deferred = True
+    learner.start()
+    run_loop(job, learner, shared, ranks, None, lambda: bool(signals.number))
+    ranks.barrier()  # torchrun would end rank 0's last checkpoint with this process.
+
+
+def _learner(job: Job, ranks: Ranks) -> Learner:
+    with out_of_memory("choose a smaller --preset, or lower network.width"):
+        return Learner(job.config, job.spec, ranks, job.init)
 
 
 def _share(job: Job, name: str, hosting: Hosting, stack: ExitStack) -> RedisCache | None:
@@ -92,7 +99,7 @@ def _lead(
 ) -> Status:
     config = job.config
     shared = _share(job, folder.id, hosting, stack)
-    learner = Learner(config, job.spec, ranks, job.init)
+    learner = _learner(job, ranks)
     leader = Leader(job, folder, learner, shared, lambda: bool(signals.number))
     leader.has_own_workers = hosting.own_workers
     journal = Journal(leader)
@@ -102,9 +109,11 @@ def _lead(
     leader.store.open()
     write_file(folder.config, "\n".join([*toml_lines(config), ""]).encode())
     if job.checkpoint:
+        set_aside_later(job.checkpoint)
         log.info("resuming from step %d of %d", leader.progress.step, config.train.steps)
     journal.note("start", ranks=ranks.size, device=str(ranks.device))
 
+    signals.deferred = True
     stack.enter_context(journal.reporting())
     server = serving(leader, journal, hosting.listen, hosting.advertise, hosting.worker_file)
     leader.address = str(stack.enter_context(server))
@@ -112,7 +121,7 @@ def _lead(
         stack.enter_context(companion(leader))
     ranks.share_text(json.dumps(job.identity() | {"id": folder.id}))
     learner.start()
-    run_loop(job, learner, leader.store.cache, ranks, leader, lambda: bool(signals.number))
+    run_loop(job, learner, shared, ranks, leader, lambda: bool(signals.number))
     leader.finish()
     ranks.barrier()
 
@@ -128,5 +137,7 @@ def _lead(
             raise control.failure
         log.info("saved at step %d: the same command resumes the run", leader.progress.step)
         raise Interrupted(signals.number or 15)
-    time.sleep(hosting.linger_seconds)
+    leaving_at = time.monotonic() + hosting.linger_seconds
+    while time.monotonic() < leaving_at and not signals.number:
+        time.sleep(0.1)
     return status_of(leader)

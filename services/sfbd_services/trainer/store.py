@@ -69,11 +69,11 @@ class Store:
             self.versions[slots] = version
             if self._shared and self.in_sync:
                 try:
-                    self._shared.check_seal()
                     self._shared.write(slots, images)
-                    self._shared.seal()
                 except CacheFault as error:
                     self._lose_sync(error)
+            elif self._shared:
+                self._shared.break_seal()
 
     def freeze(self) -> Iterator[tuple[str, np.ndarray]]:
         """The cache as it is now, to be read at leisure while commits go on. One at a time."""
@@ -114,19 +114,19 @@ class Store:
         """Hold the lease, and write everything again whenever Redis has lost anything."""
         assert self._shared
         while not self._closing.wait(_CHECK_SECONDS):
-            try:
-                with self._shared_lock:
+            with self._shared_lock:
+                try:
                     self._shared.renew()
                     if self.in_sync:
                         self._shared.check_seal()
                     else:
                         self._repair(self._shared)
-            except CacheFault as error:
-                self._lose_sync(error)
-            except SfbdError as error:
-                self.in_sync = False
-                self._control.fail(error)
-                return
+                except CacheFault as error:
+                    self._lose_sync(error)
+                except SfbdError as error:
+                    self.in_sync = False
+                    self._control.fail(error)
+                    return
 
     def _repair(self, shared: RedisCache) -> None:
         for chunk in self._chunks():
@@ -134,8 +134,8 @@ class Store:
                 return
             if len(slots := chunk[self.versions[chunk] >= 0]):
                 shared.renew()
-                shared.write(slots, self.own.read(slots))
-        shared.seal()
+                shared.put(slots, self.own.read(slots))
+        shared.put_seal()
         self.in_sync = True
         self._control.recovered("cache")
         self._control.notify()
