@@ -12,6 +12,8 @@ Natural = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
+Levels = Annotated[int, Field(ge=1, le=2000)]
+SolverName = Literal["heun", "heun-slope", "euler", "multistep", "sde"]
 Method = Literal["online", "sfbd", "ambient", "consistency", "clean"]
 
 
@@ -45,14 +47,17 @@ class Scale(Section):
 
 
 class Solver(Section):
-    solver: Literal["heun", "heun-slope", "euler", "multistep", "sde"] = "heun"
-    levels: Annotated[int, Field(ge=1, le=2000)] = 4
+    solver: SolverName = "heun"
+    levels: Levels = 3
     sigma_min: Positive = 0.02
     rho: Annotated[float, Field(ge=1, le=100)] = 7.0
 
 
 class Sampler(Solver):
-    sigma_max: Positive = 80.0
+    solver: SolverName = "multistep"
+    levels: Levels = 10
+    sigma_min: Positive = 0.04
+    sigma_max: Positive = 60.0
 
 
 class Training(Section):
@@ -62,16 +67,17 @@ class Training(Section):
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 64
     micro_batch: Count = 64
     optimizer: Literal["muon", "adam", "radam"] = "muon"
-    learning_rate: Positive = 3e-3
-    muon_learning_rate: Positive = 1e-2
+    learning_rate: Positive = 6e-3
+    muon_learning_rate: Positive = 3e-2
     warmup_steps: Natural = 30
     cooldown: Share = 0.5
     ema_images: Positive = 500_000
-    ema_ramp: Positive = 0.05
-    log_sigma_mean: Annotated[float, Field(ge=-10, le=10)] = -1.2
-    log_sigma_std: Annotated[float, Field(gt=0, le=5)] = 1.2
+    ema_ramp: Positive = 0.04
+    log_sigma_mean: Annotated[float, Field(ge=-10, le=10)] = -0.7
+    log_sigma_std: Annotated[float, Field(gt=0, le=5)] = 1.3
     saturate: bool = True
     augment: Share = 0.0
+    jitter: Share = 0.0
     label_dropout: Share = 0.1
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     compile: Literal["auto", "off", "on", "graphs"] = "auto"
@@ -84,6 +90,7 @@ class Flow(Section):
     gamma_memory: Annotated[float, Field(ge=0, lt=1)] = 0.5
     round_steps: Count = 20
     clean_weight: Share = 0.0
+    detail_weight: Share = 0.0
     pacing: Literal["exact", "async"] = "exact"
     lag: Annotated[int, Field(ge=0, le=8)] = 1
     task_size: Count = 128

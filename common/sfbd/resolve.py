@@ -12,9 +12,14 @@ from sfbd.limits import MAX_MESSAGE_BYTES
 from sfbd.pool import Pool
 from sfbd.settings import Settings, read_preset, settings_of, validate
 
-_PRETRAIN_SHARE = 0.2
-_TURNOVERS = 8, 16
+_PRETRAIN_SHARE = 0.25
+_TURNOVERS = 3, 6
 """How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
+_DETAIL_WEIGHT = 0.5
+_SCARCE_CLEAN = 200
+"""Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
+_LAST_DENOISING_LEVEL = 0.08
+"""As a share of the lowest σ_n."""
 _SFBD_ROUNDS = 4
 _EVALUATIONS = 8
 _DESIGN_SIDE = {"demo": 32, "cifar10": 32, "celeba": 64}
@@ -69,7 +74,7 @@ def _default_preset(side: int, gpu: bool) -> Settings:
 
 def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machine) -> Settings:
     train, base = draft.train, settings_of(draft)
-    pixels = pool.shape[1] * pool.shape[2]
+    pixels, clean = pool.shape[1] * pool.shape[2], len(pool.clean)
     pretrain_steps = round(train.steps * _PRETRAIN_SHARE) if draft.method != "clean" else 0
     pretrain_steps = train.pretrain_steps if "train.pretrain_steps" in given else pretrain_steps
     online_steps = max(1, train.steps - pretrain_steps)
@@ -86,14 +91,17 @@ def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machin
         "train.log_sigma_mean": round(base["train.log_sigma_mean"] + math.log(contrast), 3),
         "flow.gamma_initial": initial,
         "flow.gamma_ceiling": ceiling,
-        "flow.clean_weight": round(len(pool.clean) / (len(pool.clean) + len(pool.noisy)), 6),
+        "flow.clean_weight": round(clean / (clean + len(pool.noisy)), 6),
+        "flow.detail_weight": _DETAIL_WEIGHT if clean else 0.0,
         "flow.pacing": "exact" if machine.own_workers else "async",
         "flow.lag": 0 if shares_device else 1,
         "flow.task_size": max(1, min(256, (1 << 17) // pixels)),
-        "denoise.sigma_min": round(base["denoise.sigma_min"] * contrast, 5),
+        "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * pool.noise_levels[0]:.3g}"),
         "sample.sigma_min": round(base["sample.sigma_min"] * contrast, 5),
         "eval.every": min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100)),
     }
+    if clean and draft.method != "clean":
+        defaults["train.jitter"] = round(min(1.0, _SCARCE_CLEAN / clean), 4)
     if draft.method == "sfbd":
         length = math.ceil(online_steps / _SFBD_ROUNDS)
         defaults |= {

@@ -44,7 +44,9 @@ def read_preset(name: str) -> Settings:
     names = sorted(entry.name.removesuffix(".toml") for entry in _PRESETS.iterdir())
     if name not in names:
         raise SfbdError(f"no preset {name!r}: choose from {', '.join(names)}")
-    return flatten(tomllib.loads((_PRESETS / f"{name}.toml").read_text("utf-8"))) | {"preset": name}
+    own = flatten(tomllib.loads((_PRESETS / f"{name}.toml").read_text("utf-8")))
+    # As in a user's file, `preset` names the one that it builds on.
+    return (read_preset(own["preset"]) if "preset" in own else {}) | own | {"preset": name}
 
 
 def read_file(path: Path) -> Settings:

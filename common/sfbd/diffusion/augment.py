@@ -1,7 +1,4 @@
-"""Non-leaky augmentation (Karras et al. 2022, appendix F.2).
-
-The network is told what was done to each image, and sampling asks for "nothing".
-"""
+"""Augmentation: the labelled kind that does not leak, and jitter for scarce clean images."""
 
 import math
 
@@ -10,11 +7,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 AUGMENT_LABELS = 9
+_JITTER_SHIFT, _JITTER_ZOOM, _JITTER_GAIN = 0.09, 0.12, 0.25
 
 
 def augment(images: Tensor, noisy: Tensor, probability: float) -> tuple[Tensor, Tensor]:
-    """The augmented images and their labels.
+    """The augmented images and their labels (Karras et al. 2022, appendix F.2).
 
+    The network is told what was done to each image, and sampling asks for "nothing".
     Images marked `noisy` are only flipped: interpolation would lower their noise level.
     """
     count, device = len(images), images.device
@@ -40,6 +39,22 @@ def augment(images: Tensor, noisy: Tensor, probability: float) -> tuple[Tensor, 
     labels = [mirror, upend, zoom, turn.cos() - 1, turn.sin()]
     labels += [stretch * (2 * axis).cos(), stretch * (2 * axis).sin(), *shift.T]
     return images, torch.stack([label.float() for label in labels], 1)
+
+
+def jitter(images: Tensor) -> Tensor:
+    """Mirror, shift, zoom and brighten a little, so that a few images show many local patterns.
+
+    The network is not told. Pixels are moved whole, since interpolation would teach it blur.
+    """
+    draws = 2 * torch.rand(6, len(images), device=images.device) - 1
+    side, wide, tall, right, down, gain = draws
+    zoom = torch.stack([side.sign() * (_JITTER_ZOOM * wide).exp(), (_JITTER_ZOOM * tall).exp()], 1)
+    shift = 2 * _JITTER_SHIFT * torch.stack([right, down], 1)
+    matrix = torch.cat([zoom.diag_embed(), shift[:, :, None]], 2)
+    grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
+    moved = F.grid_sample(images, grid, "nearest", "reflection", align_corners=False)
+    darkest = moved.amin((1, 2, 3), keepdim=True)
+    return darkest.lerp(moved, 1 + _JITTER_GAIN * gain.view(-1, 1, 1, 1)).clamp(-1, 1)
 
 
 def _rotation(angle: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sfbd.config import Config
 from sfbd.device import can_compile, out_of_memory, pick_dtype
-from sfbd.diffusion.augment import augment
+from sfbd.diffusion.augment import augment, jitter
 from sfbd.diffusion.ema import ema_weight
 from sfbd.diffusion.flat import Layout
 from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
@@ -60,9 +60,7 @@ class Learner:
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
         if self._ranks.size > 1:
-            self._forward = nn.parallel.DistributedDataParallel(
-                self._denoiser, broadcast_buffers=False, init_sync=False
-            )
+            self._forward = nn.parallel.DistributedDataParallel(self._denoiser, init_sync=False)
         pays = can_compile(device) and train.steps >= _STEPS_WORTH_COMPILING
         if train.compile in ("on", "graphs") or (train.compile == "auto" and pays):
             mode = "reduce-overhead" if train.compile == "graphs" else None
@@ -143,11 +141,14 @@ class Learner:
 
     def _losses(self, batch: Batch, part: slice) -> Tensor:
         config, device = self._config, self._ranks.device
-        images, floor, sigma, labels = (
+        images, floor, sigma, labels, jittered = (
             tensor[part].to(device, non_blocking=True)
-            for tensor in (batch.images, batch.floor, batch.sigma, batch.labels)
+            for tensor in (batch.images, batch.floor, batch.sigma, batch.labels, batch.jittered)
         )
-        images, warps = augment(images.float(), floor.flatten() > 0, config.train.augment)
+        images = images.float()
+        if config.train.jitter:
+            images = torch.where(jittered.view(-1, 1, 1, 1), jitter(images), images)
+        images, warps = augment(images, floor.flatten() > 0, config.train.augment)
         x = add_noise(images, floor, sigma)
 
         rolled = (batch.floor[part] > batch.sigma[part]).flatten().nonzero().flatten()
