@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Stubs demand a runtime at least as new as their generator: this matches the floors in pyproject.toml.
 PROTOC := $(BIN)/uv tool run --quiet --from grpcio-tools==1.71.2 --with setuptools python -m grpc_tools.protoc
 
-.PHONY: install demo test test-compose lint protos redis bench bench-quality bench-faults
+.PHONY: install demo test test-compose lint protos redis bench bench-features bench-gpu bench-quality bench-faults
 
 install: .venv/installed
 
@@ -33,3 +33,21 @@ lint: install
 
 protos: install
 	$(PROTOC) -Iprotos --python_out=common --pyi_out=common --grpc_python_out=common protos/sfbd/v1/*.proto
+
+SPEED := PYTHONPATH=tests $(BIN)/python -m benchmarks.speed
+
+# The peers get an environment of their own, with the same torch as ours.
+.venv-peers/installed: benchmarks/speed/peers.txt | install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python --compile-bytecode -r $< \
+	  "$$($(BIN)/uv pip freeze --quiet --python $(BIN)/python | grep '^torch==')"
+	touch $@
+
+bench: .venv-peers/installed
+	@$(SPEED).throughput .venv-peers/bin/python $(ARGS)
+
+bench-features: install redis
+	@$(SPEED).features $(ARGS)
+
+bench-gpu: install
+	@$(SPEED).gpu $(ARGS)

@@ -1,0 +1,1 @@
+"""Throughput: against the peers, through each interface, and on a GPU."""

@@ -1,0 +1,96 @@
+"""The product as the benchmarks use it: datasets, timed runs, and the paper's network."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+from torch import nn
+
+import sfbd
+from benchmarks.speed.recipe import SHAPE, Recipe
+from benchmarks.speed.timing import clock
+from harness import wait_for
+from sfbd.diffusion.augment import AUGMENT_LABELS
+from sfbd.diffusion.unet import UNet
+from sfbd.diffusion.winograd import WinogradConv
+from sfbd.settings import Settings, read_preset, validate
+from sfbd_services.local import train_locally
+from sfbd_services.trainer.leader import Leader
+from sfbd_services.trainer.service import Hosting
+
+SIGMA = 0.2
+
+
+def random_images(count: int, seed: int = 0) -> np.ndarray:
+    """uint8, N x 32 x 32 x 3, in blocks of 4 x 4 pixels."""
+    coarse = np.random.default_rng(seed).integers(0, 256, (count, 8, 8, SHAPE[0]), np.uint8)
+    return coarse.repeat(4, 1).repeat(4, 2)
+
+
+def make_dataset(out: Path, noisy: int, clean: int = 50) -> Path:
+    sfbd.corrupt(random_images(noisy + clean), out, SIGMA, keep_clean=clean)
+    return out
+
+
+def reference_recipe(device: torch.device) -> Recipe:
+    """Our `cifar10` network in eager float32, with torch's own convolutions."""
+    network = UNet(validate(read_preset("cifar10")).network, SHAPE, 0).to(device)
+    for layer in network.modules():
+        if isinstance(layer, WinogradConv):
+            layer.__class__ = nn.Conv2d
+
+    def call(x: torch.Tensor, level: torch.Tensor) -> torch.Tensor:
+        labels = level.new_full(level.shape, -1, dtype=torch.int64)
+        return network(x, level, labels, x.new_zeros(len(x), AUGMENT_LABELS))
+
+    return Recipe(network, call)
+
+
+@dataclass
+class Timeline:
+    """A run's clock readings, by step."""
+
+    batch_size: int = 0
+    began: dict[int, float] = field(default_factory=dict)
+    waited: dict[int, float] = field(default_factory=dict)
+    """Seconds spent on the flow and on evaluation before the step."""
+    memory_bytes: int = 0
+    """What the trainer held at its last step, apart from mapped files."""
+
+    def rate(self, first: int) -> float:
+        """Images a second from the step `first` to the end, with all that comes between steps."""
+        last = max(self.began)
+        return self.batch_size * (last - first) / (self.began[last] - self.began[first])
+
+
+def timed_run(dataset: Path, out: Path, settings: Settings, hosting: Hosting) -> Timeline:
+    """What `sfbd train` does, with a clock on it. The first step waits for the workers to start."""
+    timeline = Timeline()
+
+    @contextmanager
+    def watch(leader: Leader) -> Iterator[None]:
+        config, before_step, finish = leader.job.config, leader.before_step, leader.finish
+        timeline.batch_size = config.train.batch_size
+
+        def timed_before_step(step: int) -> None:
+            timeline.began[step] = clock()
+            before_step(step)
+            timeline.waited[step] = clock() - timeline.began[step]
+
+        def timed_finish() -> None:
+            timeline.began[leader.progress.step] = clock()
+            memory = psutil.Process().memory_info()
+            timeline.memory_bytes = memory.rss - getattr(memory, "shared", 0)
+            finish()
+
+        leader.before_step, leader.finish = timed_before_step, timed_finish
+        wait_for(lambda: leader.refresher.board.workers or not config.has_cache)
+        wait_for(lambda: leader.monitor.board.workers or not config.eval.every)
+        yield
+
+    train_locally([dataset], out, settings, replace(hosting, companions=[watch]))
+    return timeline
