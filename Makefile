@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Stubs demand a runtime at least as new as their generator: this matches the floors in pyproject.toml.
 PROTOC := $(BIN)/uv tool run --quiet --from grpcio-tools==1.71.2 --with setuptools python -m grpc_tools.protoc
 
-.PHONY: install demo test test-compose lint protos redis bench bench-features bench-gpu bench-quality bench-faults
+.PHONY: install demo test test-compose lint protos redis bench bench-features bench-gpu bench-quality bench-faults bench-soak
 
 install: .venv/installed
 
@@ -51,3 +51,9 @@ bench-features: install redis
 
 bench-gpu: install
 	@$(SPEED).gpu $(ARGS)
+
+bench-faults: install redis
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.faults
+
+bench-soak: install redis
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.soak

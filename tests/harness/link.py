@@ -14,9 +14,16 @@ class Link:
         self._target, self._delay_seconds = target, delay_seconds
         self.up = threading.Event()
         self.up.set()
+        self._open = set[socket.socket]()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self) -> None:
+        """Close every connection, as a restarted router would."""
+        for connection in list(self._open):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -29,8 +36,10 @@ class Link:
         with near, suppress(OSError), socket.create_connection(("127.0.0.1", self._target)) as far:
             back = threading.Thread(target=self._copy, args=(far, near), daemon=True)
             back.start()
+            self._open.add(near)
             self._copy(near, far)
             back.join()
+            self._open.remove(near)
 
     def _copy(self, source: socket.socket, sink: socket.socket) -> None:
         with suppress(OSError):

@@ -1,0 +1,1 @@
+"""Injects seeded faults into a running system: `make bench-faults`."""

@@ -1,0 +1,89 @@
+"""Runs every service for half an hour, and fails if its memory, files or disk grow.
+
+PYTHONPATH=tests python -m benchmarks.soak
+"""
+
+import argparse
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from benchmarks.faults.system import System, deployed
+from harness import wait_for
+
+SAMPLE_SECONDS = 5
+CUT_EVERY_SAMPLES = 12
+HISTORY = ("metrics.jsonl", "previews", "report.html")
+"""What a run keeps for good. It grows with the number of evaluations, and is only reported."""
+ALLOWED_GROWTH = {"memory, MB": 5, "open files": 2, "threads": 2, "disk, MB": 0.01}
+
+Sample = dict[tuple[str, str], float]
+
+
+def measure(system: System) -> Sample:
+    services = {f"rank {rank}": system.rank(rank) for rank in range(system.ranks)}
+    services |= system.members | {"redis": system.redis.process}
+    services["torchrun"] = services.pop("trainer")
+    sample: Sample = defaultdict(float)
+    for name, process in services.items():
+        sample[name, "memory, MB"] = process.memory_info().rss / 1e6
+        sample[name, "open files"] = process.num_fds()
+        sample[name, "threads"] = process.num_threads()
+    for path in system.run.rglob("*"):
+        history = path.relative_to(system.run).parts[0] in HISTORY
+        try:
+            size = path.stat().st_size if path.is_file() else 0
+        except FileNotFoundError:  # An old checkpoint, pruned just now.
+            continue
+        sample["history" if history else "run folder", "disk, MB"] += size / 1e6
+    return sample
+
+
+def soak(system: System, seconds: float) -> list[Sample]:
+    """Every minute the workers and the trainer have to dial again."""
+    wait_for(lambda: system.status().get("kid_step"), 600, every=1)
+    samples, end = [], time.monotonic() + seconds
+    while time.monotonic() < end:
+        time.sleep(SAMPLE_SECONDS)
+        assert system.status(), "the trainer does not answer"
+        samples.append(measure(system))
+        if len(samples) % CUT_EVERY_SAMPLES == 0:
+            system.link.cut()
+            system.redis.client.flushall()
+    return samples
+
+
+def report(samples: list[Sample]) -> bool:
+    """Compare the last sixth with the second: the first is for warming up."""
+    sixth, flat = len(samples) // 6, True
+    print(f"{'':24}", *(f"{f'sixth {n + 1}':>9}" for n in range(6)))
+    for key in samples[0]:
+        parts = [median(s[key] for s in samples[n * sixth : (n + 1) * sixth]) for n in range(6)]
+        grows = key[0] != "history" and parts[-1] - parts[1] > ALLOWED_GROWTH[key[1]]
+        print(f"{' '.join(key):24}", *(f"{part:9.2f}" for part in parts), "GROWS" * grows)
+        flat &= not grows
+    return flat
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--delay", type=float, default=0.1, help="seconds, on the workers' link")
+    arguments = parser.parse_args()
+    settings = {"flow.gamma": "auto", "flow.gamma_initial": 0.1, "flow.gamma_ceiling": 0.2}
+    settings |= {"eval.every": 20, "checkpoint.every_seconds": 5}
+    with TemporaryDirectory() as path, deployed(Path(path), 2, arguments.delay, settings) as system:
+        samples = soak(system, arguments.minutes * 60)
+        status = system.status()
+    print(f"{status['step']:,} steps, {status['refreshed_samples']:,} refreshed samples,")
+    print(f"errors {status['errors']}, load {psutil.getloadavg()[2]:.1f}")
+    sys.exit(0 if report(samples) else "a service grows")
+
+
+if __name__ == "__main__":
+    main()
