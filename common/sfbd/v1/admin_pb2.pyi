@@ -38,7 +38,7 @@ class SetGammaRequest(_message.Message):
     def __init__(self, gamma: _Optional[float] = ..., adaptive: bool = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("phase", "step", "steps", "loss", "images_per_second", "seconds_left", "gamma", "effective_gamma", "adaptive", "kid", "noisy_kid", "copy_rate", "extractor", "kid_step", "kid_age_seconds", "drift", "cache_filled", "cache_age_steps", "weight_staleness_steps", "refreshed_samples", "owed_samples", "denoisers", "evaluators", "waiting_for", "waiting_seconds", "checkpoint_step", "errors", "advice")
+    __slots__ = ("phase", "step", "steps", "loss", "images_per_second", "seconds_left", "gamma", "effective_gamma", "adaptive", "kid", "noisy_kid", "copy_rate", "extractor", "kid_step", "kid_age_seconds", "drift", "drift_step", "stale", "cache_filled", "cache_age_steps", "weight_staleness_steps", "refreshed_samples", "owed_samples", "denoisers", "evaluators", "waiting_for", "waiting_seconds", "checkpoint_step", "errors", "advice")
     class ErrorsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -62,6 +62,8 @@ class Status(_message.Message):
     KID_STEP_FIELD_NUMBER: _ClassVar[int]
     KID_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DRIFT_FIELD_NUMBER: _ClassVar[int]
+    DRIFT_STEP_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
     CACHE_FILLED_FIELD_NUMBER: _ClassVar[int]
     CACHE_AGE_STEPS_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_STALENESS_STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -90,6 +92,8 @@ class Status(_message.Message):
     kid_step: int
     kid_age_seconds: float
     drift: float
+    drift_step: int
+    stale: _containers.RepeatedScalarFieldContainer[str]
     cache_filled: float
     cache_age_steps: float
     weight_staleness_steps: float
@@ -102,4 +106,4 @@ class Status(_message.Message):
     checkpoint_step: int
     errors: _containers.ScalarMap[str, int]
     advice: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, phase: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: bool = ..., kid: _Optional[float] = ..., noisy_kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, phase: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: bool = ..., kid: _Optional[float] = ..., noisy_kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., drift_step: _Optional[int] = ..., stale: _Optional[_Iterable[str]] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...

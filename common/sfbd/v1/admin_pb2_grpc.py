@@ -99,7 +99,7 @@ class AdminServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Pause(self, request, context):
-        """Applies from the next step.
+        """Returns once the step under way is over, or after 10 seconds if that takes longer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

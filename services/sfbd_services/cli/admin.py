@@ -52,7 +52,7 @@ def watch(context: typer.Context) -> None:
     """Follow the run until it ends."""
     from sfbd_services.cli.display import status_display
 
-    with status_display() as show:
+    with status_display(stderr=False) as show:
         for now in _client(context).watch():
             show(now)
 

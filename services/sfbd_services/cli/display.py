@@ -1,9 +1,8 @@
 """A run's status, for people."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Console
 from rich.live import Live
@@ -21,9 +20,9 @@ def lines(status: Fields) -> list[str]:
 
 
 @contextmanager
-def status_display() -> Iterator[Callable[[Fields], None]]:
+def status_display(stderr: bool) -> Iterator[Callable[[Fields], None]]:
     """Shows each status in place on a terminal, and otherwise as a line now and then."""
-    console = Console(stderr=True)
+    console = Console(stderr=stderr)
     if console.is_terminal:
         with Live(console=console, auto_refresh=False) as live:
 
@@ -40,7 +39,7 @@ def status_display() -> Iterator[Callable[[Fields], None]]:
         nonlocal phase, next_time
         if status["phase"] != phase or time.monotonic() >= next_time:
             phase, next_time = status["phase"], time.monotonic() + _LOG_SECONDS
-            print(*lines(status), sep=" | ", file=sys.stderr, flush=True)
+            print(*lines(status), sep=" | ", file=console.file, flush=True)
 
     yield log
 
@@ -48,5 +47,11 @@ def status_display() -> Iterator[Callable[[Fields], None]]:
 @contextmanager
 def following(read: Callable[[], Fields]) -> Iterator[None]:
     """Show the status that `read` returns for as long as the block lasts."""
-    with status_display() as show, repeating(lambda: show(read()), 0.5, "display"):
-        yield
+    with status_display(stderr=True) as show:
+
+        def update() -> None:
+            with suppress(OSError):  # A log on a full disk must not end the run.
+                show(read())
+
+        with repeating(update, 0.5, "display"):
+            yield

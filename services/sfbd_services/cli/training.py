@@ -1,9 +1,10 @@
 """`sfbd train` and `sfbd trainer`, which take the same options."""
 
-import logging
+import os
 import re
 import sys
 from contextlib import AbstractContextManager
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _REDIS_START_SECONDS = 20
-
-log = logging.getLogger(__name__)
 
 
 @app.command("trainer", help="The trainer alone, for Compose, torchrun and Slurm. Workers dial in.")
@@ -102,7 +101,16 @@ def train(
             min=0, metavar="SECONDS", help="Go on serving after the end.", rich_help_panel=PANEL
         ),
     ] = 0,
+    end_file: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Create it once the run has finished, or an admin has stopped it.",
+            rich_help_panel=PANEL,
+        ),
+    ] = None,
 ) -> None:
+    _hide_password(redis)
     from sfbd.settings import gather, read_pair
 
     alone = context.info_name == "trainer"
@@ -119,8 +127,6 @@ def train(
         batch_size=batch_size,
         init=init,
     )
-    if any(re.search("://[^/]*:[^/]*@|[?&]password=", word) for word in sys.argv):
-        log.warning("other users can read a command's arguments: use --redis-password-file FILE")
     if dry_run:
         return _print_plan(datasets, out, asked, device, alone)
     if out is None:
@@ -145,8 +151,27 @@ def train(
         companions=companions,
     )
     if (run_trainer if alone else train_locally)(datasets, out, asked, hosting):
-        print(f"model: {out / 'model'}")
+        print(f"model: {out / 'model'}", flush=True)
+        if end_file:
+            end_file.touch()
     return None
+
+
+def _hide_password(url: str | None) -> None:
+    """Anyone can read a process's arguments, so start again with the URL in the environment."""
+    if not url or not re.search("://.*@|[?&]password=", url):
+        return
+    words = sys.orig_argv
+    if not {url, f"--redis={url}"} & set(words):
+        return
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        raise SfbdError("anyone can read torchrun's arguments: use --redis-password-file FILE")
+    kept = [
+        word
+        for before, word in pairwise(["", *words])
+        if "--redis" not in (before, word.partition("=")[0])
+    ]
+    os.execve(sys.executable, kept, os.environ | {"SFBD_REDIS": url})
 
 
 def show_progress(leader: "Leader") -> AbstractContextManager[None]:

@@ -17,7 +17,11 @@ def status_fields(status: Status) -> Fields:
         else getattr(status, field.name)
         for field in Status.DESCRIPTOR.fields
     }
-    return fields | {"errors": dict(sorted(status.errors.items())), "advice": list(status.advice)}
+    return fields | {
+        "errors": dict(sorted(status.errors.items())),
+        "stale": list(status.stale),
+        "advice": list(status.advice),
+    }
 
 
 def headline(status: Fields) -> str:
@@ -40,13 +44,20 @@ def figures(status: Fields) -> Iterator[str]:
         line = f"γ {status['gamma']:.3g} ({'adaptive' if status['adaptive'] else 'fixed'})"
         if status["effective_gamma"] is not None:
             line += f", effective {status['effective_gamma']:.3g}"
-        yield line + ("" if status["drift"] is None else f", drift {status['drift']:+.2f}")
+        if status["drift"] is not None:
+            line += f", drift {status['drift']:+.2f} ({_measured(status, 'drift')})"
+        yield line
     names = {"kid": "KID", "noisy_kid": "noisy KID"}
     if kids := [f"{names[key]} {status[key]:.3g}" for key in names if status[key] is not None]:
         copies = "" if status["copy_rate"] is None else f", copies {status['copy_rate']:.1%}"
-        source = f"{status['extractor']} features, step {status['kid_step']:,}"
+        source = f"{status['extractor']} features, {_measured(status, 'kid')}"
         yield f"{', '.join(kids)} ({source}){copies}"
     errors = [f"{kind} {count}" for kind, count in status["errors"].items() if count]
     yield f"denoisers {status['denoisers']}, evaluators {status['evaluators']}" + (
         f"; errors: {', '.join(errors)}" if errors else ""
     )
+
+
+def _measured(status: Fields, figure: str) -> str:
+    step = f"step {status[f'{figure}_step']:,}"
+    return f"stale: {step}" if figure in status["stale"] else step

@@ -1,6 +1,7 @@
 """The Admin gRPC service."""
 
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import wait
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.status import status_of
 
 Context = grpc.ServicerContext
+
+_PAUSE_SECONDS = 10
 
 
 class AdminService(AdminServicer):
@@ -62,6 +65,10 @@ class AdminService(AdminServicer):
         self._check_running(context)
         with self._command(context, "pause"):
             self._control.override(paused=True)
+        deadline = time.monotonic() + _PAUSE_SECONDS
+        while not (self._leader.progress.waiting_for or self._await_end(0.02)):
+            if time.monotonic() > deadline:
+                break
         return status_of(self._leader)
 
     def Resume(self, request: Any, context: Context) -> Status:

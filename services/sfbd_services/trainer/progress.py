@@ -11,13 +11,22 @@ _RECENT_SECONDS = 30
 class Progress:
     step: int = 0
     loss: float | None = None
-    drift: float | None = None
+    drift_step: int | None = None
     waiting_for: str = ""
     waiting_seconds: float = 0.0
     steps_per_second: float | None = None
     waiting_share: float = 0.0
     """The share of recent time that went to waiting."""
+    _drift: float | None = None
     _marks: deque[tuple[float, int, float]] = field(default_factory=deque)
+
+    @property
+    def drift(self) -> float | None:
+        return self._drift
+
+    @drift.setter
+    def drift(self, measured: float | None) -> None:
+        self.drift_step, self._drift = None if measured is None else self.step, measured
 
     def mark(self, step: int) -> None:
         """Note that `step` steps have been taken."""
