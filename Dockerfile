@@ -22,7 +22,7 @@ COPY . /tmp/source
 RUN pip install --no-deps /tmp/source \
     && rm -r /tmp/source \
     && useradd --uid 1000 sfbd \
-    && install -d -m 1777 /home/sfbd /data /demo /downloads /runs /state \
+    && install -d -m 1777 /home/sfbd /data /downloads /runs /state \
         /secrets/grafana /secrets/redis /secrets/worker
 
 # torch asks for the user's name, and --user may give an id that has none.

@@ -16,24 +16,20 @@ services:
   trainer:
     deploy: *gpus
     shm_size: 8gb # For NCCL.
-    entrypoint: [sh, /scripts/lifetime.sh, lead, torchrun, --standalone, -m, sfbd_services]
+    entrypoint: [torchrun, --standalone, --nproc-per-node=gpu, -m, sfbd_services]
     environment:
+      TORCH_ELASTIC_SHUTDOWN_TIMEOUT: 600 # For the checkpoint.
       CUDA_VISIBLE_DEVICES: ${SFBD_TRAINER_GPUS:-0}
-      PET_NPROC_PER_NODE: gpu
 
   # With --device, a GPU that is not there is an error and not a silent crawl on the CPU.
   denoiser:
     deploy: *gpus
-    command: >-
-      denoiser --connect /secrets/worker/worker.json --address trainer:50051
-      --metrics 0.0.0.0:9400 --trusted-network --device cuda
+    entrypoint: [sh, /scripts/until-end.sh, sfbd, denoiser, --device=cuda]
     environment:
       CUDA_VISIBLE_DEVICES: ${SFBD_DENOISER_GPU:-1}
 
   evaluator:
     deploy: *gpus
-    command: >-
-      evaluator --connect /secrets/worker/worker.json --address trainer:50051
-      --metrics 0.0.0.0:9400 --trusted-network --device cuda
+    entrypoint: [sh, /scripts/until-end.sh, sfbd, evaluator, --device=cuda]
     environment:
       CUDA_VISIBLE_DEVICES: ${SFBD_EVALUATOR_GPU:-${SFBD_DENOISER_GPU:-1}}

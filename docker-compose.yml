@@ -15,12 +15,22 @@ x-sfbd: &sfbd
   pull_policy: never # It is built here: one of that name in a registry is a stranger's.
   user: ${SFBD_USER:-1000:1000}
 
+# The job, as the trainer and the check before it both see it. A path that is not given is stood in
+# for by an empty file, and one that does not exist is an error.
+x-job: &job
+  <<: *sfbd
+  working_dir: /data${SFBD_DATA:+-own} # /data holds the demo.
+x-given: &given {type: bind, read_only: true, bind: {create_host_path: false}}
+x-data: &data {<<: *given, source: "${SFBD_DATA:-/dev/null}", target: /data-own}
+x-config: &config {<<: *given, source: "${SFBD_CONFIG:-/dev/null}", target: /config.toml}
+x-init: &init {<<: *given, source: "${SFBD_INIT:-/dev/null}", target: /init-model}
+
 x-worker: &worker
   <<: *sfbd
-  entrypoint: [sh, /scripts/lifetime.sh, follow, sfbd]
   environment: [OMP_NUM_THREADS]
   volumes:
     - ./deploy/compose:/scripts:ro
+    - {<<: *given, source: "${SFBD_EXTRACTOR_WEIGHTS:-/dev/null}", target: /extractor-weights}
     - state:/state:ro
     - worker-secret:/secrets/worker:ro
     - downloads:/downloads
@@ -31,26 +41,27 @@ x-worker: &worker
       - -c
       - >-
         from http.client import HTTPConnection as C; c = C("127.0.0.1", 9400); c.request("GET", "/");
-        exit(b"sfbd_worker_connected 1" not in c.getresponse().read())
+        exit(b"\nsfbd_worker_connected 1" not in c.getresponse().read())
     interval: 15s
     start_period: 10m
 
 services:
   # Makes the secrets and the demo's dataset, and checks the job.
   setup:
-    <<: *sfbd
+    <<: *job
     build: .
     restart: "no"
     depends_on: {}
     entrypoint: [python, /scripts/prepare.py]
-    command: --out /runs/run --config /config.toml ${SFBD_TRAIN:-.}
-    environment:
-      SFBD_DATA: ${SFBD_DATA:-}
+    command: >-
+      --out /runs/run --config /config.toml ${SFBD_INIT:+--init /init-model}
+      ${SFBD_OPTIONS:-} ${SFBD_DATASETS:-.}
     volumes:
       - ./deploy/compose:/scripts:ro
-      - ${SFBD_DATA:-demo}:/data:ro
-      - ${SFBD_CONFIG:-/dev/null}:/config.toml:ro
-      - demo:/demo
+      - *data
+      - *config
+      - *init
+      - demo:/data
       - downloads:/downloads
       - runs:/runs:ro
       - state:/state
@@ -58,31 +69,28 @@ services:
       - redis-secret:/secrets/redis
 
   trainer:
-    <<: *sfbd
+    <<: *job
     restart: on-failure:10
     stop_grace_period: 10m # For the checkpoint.
     depends_on:
       setup: {condition: service_completed_successfully}
       redis: {condition: service_healthy}
-    entrypoint: [sh, /scripts/lifetime.sh, lead, sfbd]
     # It lingers so that Prometheus sees the last figures.
     command: >-
-      trainer --out /runs/run --config /config.toml
-      --redis redis://redis:6379 --redis-password-file /secrets/redis/password
+      trainer --redis redis://redis:6379 --redis-password-file /secrets/redis/password
       --listen 0.0.0.0:50051 --advertise ${SFBD_ADDRESS:-127.0.0.1:50051}
       --worker-file /secrets/worker/worker.json
-      --metrics 0.0.0.0:9400 --trusted-network --linger 6
-      ${SFBD_TRAIN:-.}
-    working_dir: /data
-    environment:
-      SFBD_RUN: /runs/run
-      OMP_NUM_THREADS:
+      --metrics 0.0.0.0:9400 --trusted-network --linger 6 --end-file /state/ended
+      --out /runs/run --config /config.toml ${SFBD_INIT:+--init /init-model}
+      ${SFBD_OPTIONS:-} ${SFBD_DATASETS:-.}
+    environment: [OMP_NUM_THREADS, SFBD_RUN=/runs/run]
     networks: [default, cache]
     ports: ["${SFBD_ADDRESS:-127.0.0.1:50051}:50051"]
     volumes:
-      - ./deploy/compose:/scripts:ro
-      - ${SFBD_DATA:-demo}:/data:ro
-      - ${SFBD_CONFIG:-/dev/null}:/config.toml:ro
+      - *data
+      - *config
+      - *init
+      - demo:/data:ro
       - downloads:/downloads
       - runs:/runs
       - state:/state
@@ -95,22 +103,25 @@ services:
 
   denoiser:
     <<: *worker
+    entrypoint: [sh, /scripts/until-end.sh, sfbd, denoiser]
     command: >-
-      denoiser --connect /secrets/worker/worker.json --address trainer:50051
+      --connect /secrets/worker/worker.json --address trainer:50051
       --metrics 0.0.0.0:9400 --trusted-network
 
   evaluator:
     <<: *worker
+    entrypoint: [sh, /scripts/until-end.sh, sfbd, evaluator]
     command: >-
-      evaluator --connect /secrets/worker/worker.json --address trainer:50051
+      --connect /secrets/worker/worker.json --address trainer:50051
       --metrics 0.0.0.0:9400 --trusted-network
+      ${SFBD_EXTRACTOR_WEIGHTS:+--extractor-weights /extractor-weights}
 
   # It holds denoised private images, so it writes nothing to disk and only the trainer reaches it.
   redis:
     <<: *service
     image: redis:7.4
     user: ${SFBD_USER:-1000:1000}
-    entrypoint: [sh, /scripts/lifetime.sh, follow, redis-server]
+    entrypoint: [sh, /scripts/until-end.sh, redis-server]
     command: [/secrets/redis/redis.conf, --save, "", --appendonly, "no"]
     networks: [cache]
     volumes:
@@ -125,7 +136,7 @@ services:
     <<: *service
     image: prom/prometheus:v3.5.0
     user: nobody
-    entrypoint: [sh, /scripts/lifetime.sh, follow, prometheus]
+    entrypoint: [sh, /scripts/until-end.sh, prometheus]
     command:
       - --config.file=/etc/sfbd/prometheus.yml
       - --storage.tsdb.path=/prometheus
@@ -147,7 +158,7 @@ services:
     depends_on:
       setup: {condition: service_completed_successfully}
       prometheus: {condition: service_started}
-    entrypoint: [sh, /scripts/lifetime.sh, follow, /run.sh]
+    entrypoint: [sh, /scripts/until-end.sh, /run.sh]
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /secrets/grafana/password
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/sfbd/dashboard.json

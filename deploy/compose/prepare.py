@@ -1,4 +1,4 @@
-"""Runs before the other Compose services. Its arguments are the trainer's."""
+"""Runs before the other Compose services, in the data's folder. Its arguments are the trainer's."""
 
 import os
 import secrets
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from sfbd.data.dataset import MANIFEST
 from sfbd_services.disk import write_file
 
-DATA, DEMO, SECRETS, OVER = map(Path, ("/data", "/demo", "/secrets", "/state/over"))
+DEMO, RUN, SECRETS, ENDED = map(Path, ("/data", "/runs/run", "/secrets", "/state/ended"))
 
 
 def password(service: str) -> bytes:
@@ -28,34 +28,35 @@ def write_demo() -> None:
             write_file(DEMO / file.name, file.read_bytes())
 
 
-def check_readable(data: str) -> None:
+def check_readable(here: Path) -> None:
     """Datasets are private to their owner, whom the containers' user may not be."""
     for name in (".", *sys.argv[1:]):
-        if (path := DATA / name).is_dir() and not os.access(path, os.R_OK | os.X_OK):
+        if (path := here / name).is_dir() and not os.access(path, os.R_OK | os.X_OK):
             owner = path.stat()
             sys.exit(
-                f"error: user {os.getuid()} cannot read {Path(data, name)}: "
+                f"error: user {os.getuid()} cannot read {path}: "
                 f"set SFBD_USER={owner.st_uid}:{owner.st_gid}, its owner"
             )
 
 
 def main() -> None:
     # First, so that a refusal leaves nothing behind that belongs to the wrong user.
-    if data := os.environ["SFBD_DATA"]:
-        check_readable(data)
-    elif not (DEMO / MANIFEST).exists():
+    check_readable(Path.cwd())
+    if Path.cwd() == DEMO and not (DEMO / MANIFEST).exists():
         write_demo()
-    if status := subprocess.call(["sfbd", "trainer", "--dry-run", *sys.argv[1:]], cwd=DATA):
+    if status := subprocess.call(["sfbd", "trainer", "--dry-run", *sys.argv[1:]]):
+        if RUN.exists():
+            print("This Compose project holds a run. For another, set COMPOSE_PROJECT_NAME.")
         sys.exit(status)
 
     write_file(SECRETS / "redis/redis.conf", b"requirepass %b\n" % password("redis"))
     password("grafana")
     (SECRETS / "grafana/password").chmod(0o644)  # Grafana has a user, and the volume, to itself.
-    OVER.unlink(missing_ok=True)
+    ENDED.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":
     try:
         main()
     except PermissionError as error:
-        sys.exit(f"error: {error.filename} is another SFBD_USER's: start a new Compose project")
+        sys.exit(f"error: {error.filename} is another SFBD_USER's: set COMPOSE_PROJECT_NAME")
