@@ -18,6 +18,9 @@ demo: install
 test: install redis
 	$(BIN)/pytest -n 2
 
+test-compose: install
+	$(BIN)/pytest tests/compose
+
 redis:
 	@command -v redis-server >/dev/null || { \
 	  echo "The tests need redis-server, and there is none: installing the system's package."; \
