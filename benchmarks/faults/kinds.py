@@ -10,7 +10,7 @@ from functools import partial
 import psutil
 
 from benchmarks.faults.system import WORKERS, System
-from harness import Link, is_alive, wait_for, working
+from harness import Link, wait_for, working
 from harness.rogues import SPOILS, rogue
 
 
@@ -139,9 +139,7 @@ def trainer_terminated(accident: Accident) -> None:
 def rank_killed(accident: Accident) -> None:
     """torchrun starts every rank again."""
     system = accident.system
-    ranks = [system.rank(number) for number in range(system.ranks)]
-    accident.random.choice(ranks).kill()
-    wait_for(lambda: not any(map(is_alive, ranks)))
+    system.rank(accident.random.randrange(system.ranks)).kill()
 
 
 def rank_frozen(accident: Accident) -> None:

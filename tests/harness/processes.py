@@ -67,7 +67,9 @@ class Process(psutil.Process):
     def destroy(self) -> None:
         """SIGKILL for it and all its descendants."""
         if self.poll() is None:
-            family = [self, *self.children(recursive=True)]
+            family = [self]
+            with suppress(psutil.NoSuchProcess):
+                family += self.children(recursive=True)
             for member in family:
                 with suppress(psutil.NoSuchProcess):
                     member.kill()

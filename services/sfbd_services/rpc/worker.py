@@ -59,7 +59,7 @@ class Worker(ABC):
         """Do one task."""
 
     def run(self, file: Path, address: str | None = None) -> None:
-        complaint = None
+        complaints = set[str]()
         while True:
             pause = _REDIAL_SECONDS
             try:
@@ -78,10 +78,12 @@ class Worker(ABC):
                 if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
                     pause = _PENALTY_SECONDS
                 cause = f"{self.connection.address}: {error.details()}"
-            if self.connected or cause != complaint:
+            if self.connected:
+                self.connected, self.disconnections = False, self.disconnections + 1
+                complaints.clear()
+            if cause not in complaints:
                 log.warning("waiting for the trainer (%s)", cause)
-            self.disconnections += self.connected
-            self.connected, complaint = False, cause
+                complaints.add(cause)
             time.sleep(pause)
 
     def _serve(self) -> None:

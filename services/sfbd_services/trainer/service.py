@@ -69,6 +69,8 @@ def run_trainer(
         if ranks.size > 1 and job.config.has_cache and not hosting.redis:
             raise SfbdError("several ranks need a cache that they can all read: give --redis URL")
         if not existed:
+            if hosting.redis and job.config.has_cache:
+                hosting.redis.connect().close()
             stack.enter_context(folder.locked())
         return _lead(job, folder, hosting, ranks, signals, stack)
 
