@@ -1,6 +1,5 @@
 """The `sfbd` command. Commands import what they need when they run, so that it starts quickly."""
 
-import atexit
 import gc
 import logging
 import os
@@ -35,9 +34,8 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its faults reach us as exceptions.
     # OpenMP's idle threads spin for milliseconds, which on a shared machine starves the others.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    # Collecting among torch's objects, as they are made and at exit, is a third of a short command.
+    # By default, the collector sweeps torch's objects over and over while it is imported.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     log = logging.getLogger("sfbd_services")
     log.handlers, log.level = [_Log()], logging.INFO
     try:
