@@ -60,3 +60,6 @@ bench-faults: install redis
 
 bench-soak: install redis
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.soak
+
+bench-quality: install
+	$(BIN)/python -m benchmarks.quality $(ARGS)

@@ -57,9 +57,9 @@ def main() -> None:
     args = parser.parse_args()
     for command in commands(args.setting, args.method, args.out, args.source):
         print(shlex.join(["sfbd", *command]), flush=True)
-        if not args.print:
-            if code := subprocess.call([sys.executable, "-m", "sfbd_services", *command]):
-                sys.exit(code)
+        program = [sys.executable, "-m", "sfbd_services"]
+        if not args.print and (code := subprocess.call([*program, *command])):
+            sys.exit(code)
 
 
 if __name__ == "__main__":

@@ -83,11 +83,12 @@ def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machin
     # Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data.
     contrast = min(1.0, 2 * (draft.scale if "scale.sigma_data" in given else pool.scale).sigma_data)
     shares_device = machine.own_workers and not machine.spare_gpu
+    pixels_a_pass = 1 << (17 if machine.gpu else 16 if draft.network.kind == "compact" else 14)
     defaults: Settings = {
         "scale.mean": pool.scale.mean,
         "scale.sigma_data": pool.scale.sigma_data,
         "train.pretrain_steps": pretrain_steps,
-        "train.micro_batch": max(1, (1 << (17 if machine.gpu else 16)) // pixels),
+        "train.micro_batch": max(1, pixels_a_pass // pixels),
         "train.log_sigma_mean": round(base["train.log_sigma_mean"] + math.log(contrast), 3),
         "flow.gamma_initial": initial,
         "flow.gamma_ceiling": ceiling,

@@ -1,0 +1,1 @@
+"""Train each method and the oracle on the same images, and score them. See docs/quality.md."""
