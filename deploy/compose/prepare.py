@@ -34,7 +34,7 @@ def check_readable(here: Path) -> None:
         if (path := here / name).is_dir() and not os.access(path, os.R_OK | os.X_OK):
             owner = path.stat()
             sys.exit(
-                f"error: user {os.getuid()} cannot read {path}: "
+                f"error: user {os.getuid()} cannot read {Path('SFBD_DATA', name)}: "
                 f"set SFBD_USER={owner.st_uid}:{owner.st_gid}, its owner"
             )
 

@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
+from docker.models.containers import Container
 
 import sfbd
 from compose.stack import ROOT, SERVICES, Stack
@@ -15,7 +18,12 @@ from sfbd_services import AdminClient
 
 pytestmark = pytest.mark.timeout(3600)
 
-STEPS = 1500
+
+def write_config(path: Path, steps: int) -> None:
+    settings = TINY | {"train.steps": steps, "flow.pacing": "async", "flow.task_size": 256}
+    settings |= {"flow.gamma": 0.002, "flow.round_steps": 20, "eval.every": 100}
+    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    path.chmod(0o644)
 
 
 def eventually(condition):
@@ -28,13 +36,19 @@ def eventually(condition):
     return wait_for(answered, 600, 0.5)
 
 
+def crash(redis: Container) -> None:
+    info = "REDISCLI_AUTH=$(cat /secrets/redis/password) redis-cli info server"
+    [pid] = re.findall(r"process_id:(\d+)", redis.exec_run(["sh", "-c", info]).output.decode())
+    redis.exec_run(["sh", "-c", f"kill -9 {pid}"])
+
+
 def check_clean_exit(stack: Stack) -> None:
     eventually(lambda: all(each.status == "exited" for each in stack.containers()))
     statuses = {each.name: each.attrs["State"]["ExitCode"] for each in stack.containers()}
     assert set(statuses.values()) == {0}, statuses
 
 
-def check_isolation(stack: Stack, admin_file) -> None:
+def check_isolation(stack: Stack, admin_file: Path) -> None:
     redis = stack.container("redis")
     assert b"NOAUTH" in redis.exec_run("redis-cli ping").output
     assert not redis.attrs["HostConfig"]["PortBindings"]
@@ -64,10 +78,8 @@ def check_dashboard(stack: Stack) -> None:
 
 
 def test_the_demo_is_steered_scaled_and_killed_and_still_finishes(tmp_path):
-    settings = TINY | {"train.steps": STEPS, "flow.pacing": "async", "flow.task_size": 256}
-    settings |= {"flow.gamma": 0.002, "flow.round_steps": 20, "eval.every": 100}
     config = tmp_path / "config.toml"
-    config.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    write_config(config, steps=1_000_000)
     with Stack({"SFBD_CONFIG": config}) as stack:
         stack.compose("up", "--detach", *SERVICES)
         trainer = stack.container("trainer")
@@ -82,8 +94,8 @@ def test_the_demo_is_steered_scaled_and_killed_and_still_finishes(tmp_path):
         stack.compose("exec", "trainer", "sfbd", "admin", "set-gamma", "0.01")
         admin.resume()
         eventually(lambda: stack.prometheus("query", query="sfbd_seconds_left")["result"])
-        now = advance(admin, 60)
-        assert now["gamma"] == 0.01 and now["effective_gamma"] > 0.004
+        eventually(lambda: (admin.status()["effective_gamma"] or 0) > 0.004)
+        advance(admin, 0)
         saved = admin.checkpoint()["step"]
         eventually(lambda: len(stack.prometheus("query", query="up == 1")["result"]) == 5)
         eventually(lambda: stack.prometheus("query", query="sfbd_checkpoint_step")["result"])
@@ -91,10 +103,11 @@ def test_the_demo_is_steered_scaled_and_killed_and_still_finishes(tmp_path):
         check_isolation(stack, admin_file)
 
         # A crash, which Docker mends, and a kill from outside, which it leaves to the operator.
-        stack.container("redis").exec_run(["sh", "-c", "kill -9 -1"])
+        crash(stack.container("redis"))
         eventually(lambda: stack.container("redis").attrs["RestartCount"] == 1)
         trainer.kill()
         trainer.wait()
+        write_config(config, steps=saved + 100)
         trainer.start()
         again = eventually(admin.status)
         assert (again["phase"], again["step"], again["gamma"]) == ("paused", saved, 0.01)
@@ -102,7 +115,8 @@ def test_the_demo_is_steered_scaled_and_killed_and_still_finishes(tmp_path):
         admin.resume()
 
         check_clean_exit(stack)
-        assert f"finished: step {STEPS:,} of" in stack.fetch("report.html", tmp_path).read_text()
+        report = stack.fetch("report.html", tmp_path).read_text()
+        assert f"finished: step {saved + 100:,} of" in report
         assert sfbd.load(stack.fetch("model", tmp_path)).sample(1).shape == (1, 28, 28, 1)
 
 

@@ -32,16 +32,21 @@ def admin(tiny_dataset, run):
         yield client
 
 
-def test_setting_gamma_changes_the_measured_refresh_rate(admin):
-    for gamma in (0.1, 0.8):
-        before = admin.set_gamma(gamma)
-        after = advance(admin, 6 * ROUND_STEPS)
-        # A paused run is before the round that its step begins.
-        rounds = sum(step % ROUND_STEPS == 0 for step in range(before["step"], after["step"]))
-        refreshed = after["refreshed_samples"] - before["refreshed_samples"]
-        assert refreshed == pytest.approx(gamma * SLOTS * rounds, abs=gamma * SLOTS + 1)
-        assert after["effective_gamma"] == pytest.approx(gamma, rel=0.1)
-    assert admin.set_gamma("auto")["adaptive"]
+@pytest.mark.parametrize("lag", [0, 1])
+def test_setting_gamma_changes_the_measured_refresh_rate(tiny_dataset, run, lag):
+    with Training(tiny_dataset, run, ENDLESS | {"flow.lag": lag, "flow.task_size": SLOTS}):
+        admin = AdminClient(run)
+        advance(admin, 9)
+        for gamma in (0.1, 0.8):
+            admin.set_gamma(gamma)
+            before = advance(admin, 3 * ROUND_STEPS)
+            after = advance(admin, 4 * ROUND_STEPS)
+            # A paused run is before the round that its step begins.
+            rounds = sum(step % ROUND_STEPS == 0 for step in range(before["step"], after["step"]))
+            refreshed = after["refreshed_samples"] - before["refreshed_samples"]
+            assert refreshed == pytest.approx(gamma * SLOTS * rounds, abs=1)
+            assert after["effective_gamma"] == pytest.approx(gamma, rel=0.1)
+        assert admin.set_gamma("auto")["adaptive"]
 
 
 def test_client_and_server_both_refuse_a_gamma_that_is_no_share(admin, run):

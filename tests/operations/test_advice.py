@@ -77,7 +77,7 @@ def test_a_real_run_whose_workers_leave_says_that_its_figures_are_stale(tiny_dat
     with Training(tiny_dataset, run, settings, workers=[]):
         admin = AdminClient(run)
         with working(DenoiserWorker(cpu), run), working(EvaluatorWorker(cpu), run):
-            wait_for(lambda: None not in map(admin.status().get, ("kid", "drift")))
+            wait_for(lambda: None not in map(advance(admin, 8).get, ("kid", "drift")), every=0.5)
         wait_for(lambda: not any(map(admin.status().get, ("denoisers", "evaluators"))))
         now = advance(admin, 100)
     assert now["stale"] == ["kid", "drift"] and now["effective_gamma"] == 0

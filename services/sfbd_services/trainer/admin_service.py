@@ -66,8 +66,8 @@ class AdminService(AdminServicer):
         with self._command(context, "pause"):
             self._control.override(paused=True)
         deadline = time.monotonic() + _PAUSE_SECONDS
-        while not (self._leader.progress.waiting_for or self._await_end(0.02)):
-            if time.monotonic() > deadline:
+        while self._control.paused and "admin" not in self._leader.progress.waiting_for:
+            if self._await_end(0.02) or time.monotonic() > deadline:
                 break
         return status_of(self._leader)
 

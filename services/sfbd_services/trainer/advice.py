@@ -16,7 +16,7 @@ _WAITING_TO_WARN = 0.2
 
 @dataclass(frozen=True)
 class Recent:
-    rounds: Sequence[Sequence[float]]
+    rounds: Sequence[tuple[float, float]]
     """The γ asked for and the γ delivered, in each."""
     slots: int
     waiting_share: float

@@ -52,10 +52,13 @@ def status_of(leader: Leader) -> Status:
     return status
 
 
-def _whole_rounds(leader: Leader) -> list[list[float]]:
-    """Recent rounds, less one whose answers are still coming in."""
-    rounds = list(leader.refresher.recent)
-    return rounds[:-1] if leader.progress.waiting_for == "denoisers" else rounds
+def _whole_rounds(leader: Leader) -> list[tuple[float, float]]:
+    """What recent rounds asked for, and what came in the round that could first answer each."""
+    flow, rounds = leader.job.config.flow, list(leader.refresher.recent)
+    if leader.progress.waiting_for == "denoisers":
+        rounds = rounds[:-1]  # Its answers are still coming in.
+    later = rounds[1 if flow.pacing == "async" else flow.lag :]
+    return [(asked, delivered) for (asked, _), (_, delivered) in zip(rounds, later, strict=False)]
 
 
 def _phase(leader: Leader) -> str:
