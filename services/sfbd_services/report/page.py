@@ -16,7 +16,8 @@ MOST_SAMPLE_ROWS = 10
 
 _CHARTS = {
     "Loss": {"loss": ""},
-    "KID": {"kid": "clean", "noisy_kid": "noisy"},
+    "KID": {"kid": ""},
+    "Noisy KID": {"noisy_kid": ""},
     "γ": {"gamma": "asked", "effective_gamma": "effective"},
     "Images a second": {"images_per_second": ""},
     "Age in steps": {"cache_age_steps": "cache", "weight_staleness_steps": "weights"},
@@ -49,6 +50,7 @@ def page(
         f"<tr><td>{_clock(when)}<td>step {step:,}<td>{escape(words)}"
         for when, step, words in history.events
     ]
+    samples = "".join(_samples(history, preview))
     configuration = escape("\n".join(settings))
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -62,7 +64,7 @@ def page(
         *(f"<p>{escape(line)}" for line in figures(status)),
         *(f'<p class="advice">{escape(advice)}' for advice in status["advice"]),
         "<h2>Generated samples</h2>",
-        "".join(_samples(history, preview)) or "<p>None so far: they come with each evaluation.",
+        f'<div class="samples">{samples or "<p>None so far: they come with evaluations."}</div>',
         "<h2>Curves, by step</h2>",
         f'<div class="charts">{"".join(charts) or "<p>None so far."}</div>',
         f"<h2>Starts and commands</h2><table>{''.join(events)}</table>",

@@ -52,10 +52,10 @@ def figures(status: Fields) -> Iterator[str]:
         copies = "" if status["copy_rate"] is None else f", copies {status['copy_rate']:.1%}"
         source = f"{status['extractor']} features, {_measured(status, 'kid')}"
         yield f"{', '.join(kids)} ({source}){copies}"
-    errors = [f"{kind} {count}" for kind, count in status["errors"].items() if count]
-    yield f"denoisers {status['denoisers']}, evaluators {status['evaluators']}" + (
-        f"; errors: {', '.join(errors)}" if errors else ""
-    )
+    if status["phase"] not in ("finished", "stopped"):
+        yield f"denoisers {status['denoisers']}, evaluators {status['evaluators']}"
+    if errors := [f"{kind} {count}" for kind, count in status["errors"].items() if count]:
+        yield f"errors: {', '.join(errors)}"
 
 
 def _measured(status: Fields, figure: str) -> str:
