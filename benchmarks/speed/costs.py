@@ -99,6 +99,7 @@ def print_costs(folder: Path, few: Path, many: Path, url: str) -> None:
     served, bare = alone(_redis_against_bare, few, folder / "served", url)
     job = _job(many, _TRIVIAL)
     with closing(RedisCache(RedisServer(url), "feed", SHAPE)) as shared:
+        shared.claim(len(job.pool.noisy))
         feeds = _feed_rate(job, shared), _feed_rate(job, MemoryCache(len(job.pool.noisy), SHAPE))
         shared.release()
     print_table(

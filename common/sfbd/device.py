@@ -54,6 +54,11 @@ def can_compile(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7
 
 
+def is_eager_cpu(x: torch.Tensor) -> bool:
+    """Whether our ways round torch's CPU kernels apply. The compiler is given the plain forms."""
+    return x.is_cpu and not torch.compiler.is_compiling()
+
+
 @contextmanager
 def out_of_memory(remedy: str) -> Iterator[None]:
     """Turn a failed allocation into an error that names the setting to change."""

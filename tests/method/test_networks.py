@@ -25,6 +25,16 @@ def test_any_size_works_and_every_parameter_has_a_gradient(kind, shape):
     assert all(p.grad is not None and p.grad.isfinite().all() for p in denoiser.parameters())
 
 
+@pytest.mark.parametrize("kind", ["compact", "ddpm++", "ncsn++"])
+def test_the_compiler_sees_one_graph_as_cuda_graphs_need(kind):
+    network = Network(kind=kind, width=128, dropout=0.1)
+    denoiser = Denoiser(network, Scale(), (3, 16, 16), 2).place(torch.device("cpu"), torch.bfloat16)
+    inputs = torch.randn(2, 3, 16, 16), torch.ones(2, 1, 1, 1), torch.tensor([-1, 1])
+    torch.compile(denoiser, fullgraph=True, dynamic=False, backend="eager")(
+        *inputs
+    ).sum().backward()
+
+
 def test_an_untrained_denoiser_is_the_best_one_for_gaussian_data():
     denoiser = small("compact", (1, 8, 8), scale=Scale(mean=0.2, sigma_data=0.1))
     x, sigma = torch.randn(3, 1, 8, 8), torch.tensor([0.01, 0.1, 5.0]).view(3, 1, 1, 1)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sfbd.device import is_eager_cpu
 from sfbd.diffusion.augment import AUGMENT_LABELS
 
 
@@ -34,7 +35,7 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
 
 def dropout(x: Tensor, probability: float) -> Tensor:
     """On a CPU, torch draws 64 random bits a value. Sixteen are enough, and much quicker."""
-    if not (probability and x.is_cpu):
+    if not (probability and is_eager_cpu(x)):
         return F.dropout(x, probability)
     words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[: x.numel()].view(len(x), *x.shape[2:], -1).permute(0, 3, 1, 2)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sfbd.device import is_eager_cpu
+
 _EPSILON = 1e-6
 _VECTOR_CHANNELS = 16
 
@@ -22,7 +24,7 @@ class GroupNorm(nn.GroupNorm):
 
     def forward(self, x: Tensor, shift: Tensor | None = None) -> Tensor:
         narrow = self.num_channels // self.num_groups % _VECTOR_CHANNELS
-        if narrow and x.is_cpu and x.dtype == torch.bfloat16:
+        if narrow and is_eager_cpu(x) and x.dtype == torch.bfloat16:
             shift = torch.zeros(x.shape[:2]) if shift is None else shift.float()
             return _ByChannel.apply(x, shift, self.weight, self.bias, self.num_groups)
         if shift is not None:

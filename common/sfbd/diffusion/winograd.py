@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sfbd.device import is_eager_cpu
+
 _FEWEST_CHANNELS, _FEWEST_PIXELS = 128, 256
 """Below either, the transforms cost more than they save."""
 
@@ -24,10 +26,10 @@ _MIDDLE = 5
 
 
 class WinogradConv(nn.Conv2d):
-    """Takes the short cut where it pays. The size of the batch has no say, nor so any effect."""
+    """Takes the short cut where it pays. That never depends on the batch, so neither do results."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (x.is_cpu and self._pays(x)):
+        if not (is_eager_cpu(x) and self._pays(x)):
             return super().forward(x)
         with torch.autocast("cpu", enabled=False):
             y = _Convolution.apply(x.permute(0, 2, 3, 1), self.weight, self.bias)
