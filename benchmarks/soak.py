@@ -4,9 +4,11 @@ PYTHONPATH=tests python -m benchmarks.soak
 """
 
 import argparse
+import os
 import sys
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -34,13 +36,11 @@ def measure(system: System) -> Sample:
         sample[name, "memory, MB"] = process.memory_info().rss / 1e6
         sample[name, "open files"] = process.num_fds()
         sample[name, "threads"] = process.num_threads()
-    for path in system.run.rglob("*"):
-        history = path.relative_to(system.run).parts[0] in HISTORY
-        try:
-            size = path.stat().st_size if path.is_file() else 0
-        except FileNotFoundError:  # An old checkpoint, pruned just now.
-            continue
-        sample["history" if history else "run folder", "disk, MB"] += size / 1e6
+    for folder, _, names in os.walk(system.run):
+        for path in (Path(folder, name) for name in names):
+            kind = "history" if path.relative_to(system.run).parts[0] in HISTORY else "run folder"
+            with suppress(FileNotFoundError):  # Renamed or pruned just now.
+                sample[kind, "disk, MB"] += path.stat().st_size / 1e6
     return sample
 
 
