@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from benchmarks.quality.rows import Data
 
 import sfbd
+from benchmarks.quality.rows import Data
 from sfbd.data.sources import open_source
 from sfbd.pixels import to_bytes
+from sfbd.quality.features import load_extractor
 
+EXTRACTOR = "resnet18"
 SHARE = 5050
 """The images of one seed. Up to four seeds have no image in common."""
 HELD_OUT = slice(25_000, 30_000)
@@ -31,12 +33,14 @@ def store(source: str, file: Path, *, shuffle: bool) -> None:
     order = np.random.default_rng(0).permutation(len(items)) if shuffle else range(len(items))
     chosen = [items[index] for index in order[: HELD_OUT.stop]]
     pixels = np.stack([to_bytes(item.pixels) for item in chosen])
-    np.savez(file, pixels=pixels, labels=[item.folders[-1] for item in chosen])
+    features = load_extractor(EXTRACTOR, "cpu")(pixels[HELD_OUT])
+    np.savez(file, pixels=pixels, labels=[item.folders[-1] for item in chosen], features=features)
 
 
-def recall(file: Path) -> Images:
+def recall(file: Path) -> tuple[Images, np.ndarray]:
+    """The images, and the features of those held out."""
     with np.load(file) as arrays:
-        return Images(arrays["pixels"], arrays["labels"])
+        return Images(arrays["pixels"], arrays["labels"]), arrays["features"]
 
 
 def share_of(images: Images, seed: int) -> Images:

@@ -72,7 +72,7 @@ def _short(study: str, data: Data, rows: dict[str, dict[str, Any]]) -> list[Row]
 
 def _rates() -> list[Row]:
     rows: dict[str, dict[str, Any]] = {"m = 20, adaptive γ": {}}
-    rows |= {f"m = 20, γ = {gamma}": {"flow.gamma": gamma} for gamma in (0.02, 0.1, 0.4)}
+    rows |= {f"m = 20, γ = {gamma}": {"flow.gamma": gamma} for gamma in (0.03, 0.1, 0.3)}
     rows["m = 2, adaptive γ"] = {"flow.round_steps": 2}
     rows["m = 2, γ = 0.1"] = {"flow.round_steps": 2, "flow.gamma": 0.1}
     return _short("Refresh rate", FASHION, rows)
@@ -100,7 +100,8 @@ def _samplers() -> list[Row]:
 def _sites() -> list[Row]:
     quiet, loud = Site(50, 350, 0.2), Site(350, 5050, 0.59)
     sets = {"Both": (quiet, loud), "300 at σ = 0.2": (quiet,), "4,700 at σ = 0.59": (loud,)}
-    return [Row("Two noise levels", name, Data("fashion", sets[name])) for name in sets]
+    short = {"train.steps": SHORT}
+    return [Row("Two noise levels", name, Data("fashion", sets[name]), short) for name in sets]
 
 
 def _no_clean() -> list[Row]:

@@ -32,7 +32,7 @@ def measure(out: Path, rows: list[Row], seed: int) -> None:
     """`rows` share one trained model."""
     data, settings = rows[0].data, {"preset": "demo"} | rows[0].settings
     folder = figures_file(out, rows[0], seed).parent
-    public = images.recall(out / f"{data.source}.npz")
+    public, features = images.recall(out / f"{data.source}.npz")
     if init := settings.get("init"):
         settings["preset"] = "finetune"
         if init.startswith(FRESH):
@@ -42,7 +42,7 @@ def measure(out: Path, rows: list[Row], seed: int) -> None:
     held_out, clean = public[images.HELD_OUT], images.share_of(public, seed).pixels[:50]
     for row in rows:
         samples = model.sample(row.samples, **row.sampling).transpose(0, 3, 1, 2)
-        figures = scores.distances(samples, held_out.pixels, clean)
+        figures = scores.distances(samples, held_out.pixels, features, clean)
         if data.labelled:
             figures |= scores.class_agreement(model, public[: images.HELD_OUT.start], held_out)
         file = figures_file(out, row, seed)

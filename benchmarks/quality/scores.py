@@ -4,22 +4,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.quality.images import Images
+from benchmarks.quality.images import EXTRACTOR, Images
 from sfbd.model import Model
 from sfbd.pixels import to_unit
 from sfbd.quality.copies import copy_rate
 from sfbd.quality.distances import fid, pixel_distance
 from sfbd.quality.features import load_extractor
 
-SAMPLES = 1500
 _SAMPLES_A_CLASS = 50
 
 
-def distances(samples: np.ndarray, held_out: np.ndarray, clean: np.ndarray) -> dict[str, float]:
-    """All are uint8, N x C x H x W."""
-    extract = load_extractor("resnet18", "cpu")
+def distances(
+    samples: np.ndarray, held_out: np.ndarray, features: np.ndarray, clean: np.ndarray
+) -> dict[str, float]:
+    """Images are uint8, N x C x H x W. `features` are those of `held_out`."""
     return {
-        "fid": fid(extract(samples), extract(held_out)),
+        "fid": fid(load_extractor(EXTRACTOR, "cpu")(samples), features),
         "pixel": pixel_distance(samples, held_out),
         "copies": copy_rate(samples, clean),
     }

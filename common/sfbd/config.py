@@ -56,7 +56,7 @@ class Solver(Section):
 class Sampler(Solver):
     solver: SolverName = "multistep"
     levels: Levels = 10
-    sigma_min: Positive = 0.04
+    sigma_min: Positive = 0.07
     sigma_max: Positive = 60.0
 
 

@@ -15,7 +15,7 @@ from sfbd.settings import Settings, read_preset, settings_of, validate
 _PRETRAIN_SHARE = 0.25
 _TURNOVERS = 3, 6
 """How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
-_DETAIL_WEIGHT = 0.5
+_DETAIL_WEIGHT = 0.6
 _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
 _LAST_DENOISING_LEVEL = 0.08

@@ -20,4 +20,4 @@ def test_jitter_keeps_edges_sharp_and_the_background_black():
     moved = jitter(images)
     assert all(len(image.unique()) == 2 and image.min() == -1 for image in moved)
     assert len({tuple((image > -1).flatten().tolist()) for image in moved}) > 150
-    assert (moved > -1).sum((1, 2, 3)).sub(96).abs().max() < 40
+    assert (moved > -1).sum((1, 2, 3)).sub(96).abs().max() < 60

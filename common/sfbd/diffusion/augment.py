@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 AUGMENT_LABELS = 9
-_JITTER_SHIFT, _JITTER_ZOOM, _JITTER_GAIN = 0.09, 0.12, 0.25
+_JITTER_SHIFT, _JITTER_ZOOM = 0.09, 0.18
+_JITTER_CONTRAST = 0.6, 1.2
 
 
 def augment(images: Tensor, noisy: Tensor, probability: float) -> tuple[Tensor, Tensor]:
@@ -42,19 +43,19 @@ def augment(images: Tensor, noisy: Tensor, probability: float) -> tuple[Tensor, 
 
 
 def jitter(images: Tensor) -> Tensor:
-    """Mirror, shift, zoom and brighten a little, so that a few images show many local patterns.
+    """Mirror, shift, zoom and change contrast, so that a few images show many local patterns.
 
     The network is not told. Pixels are moved whole, since interpolation would teach it blur.
     """
-    draws = 2 * torch.rand(6, len(images), device=images.device) - 1
-    side, wide, tall, right, down, gain = draws
+    side, wide, tall, right, down = images.new_empty(5, len(images)).uniform_(-1, 1)
+    contrast = images.new_empty(len(images), 1, 1, 1).uniform_(*_JITTER_CONTRAST)
     zoom = torch.stack([side.sign() * (_JITTER_ZOOM * wide).exp(), (_JITTER_ZOOM * tall).exp()], 1)
     shift = 2 * _JITTER_SHIFT * torch.stack([right, down], 1)
     matrix = torch.cat([zoom.diag_embed(), shift[:, :, None]], 2)
     grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
     moved = F.grid_sample(images, grid, "nearest", "reflection", align_corners=False)
     darkest = moved.amin((1, 2, 3), keepdim=True)
-    return darkest.lerp(moved, 1 + _JITTER_GAIN * gain.view(-1, 1, 1, 1)).clamp(-1, 1)
+    return darkest.lerp(moved, contrast).clamp(-1, 1)
 
 
 def _rotation(angle: Tensor) -> Tensor:
