@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sfbd.errors import SfbdError
+from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
     KeyOption,
@@ -21,7 +22,7 @@ from sfbd_services.cli.source_options import (
 )
 
 if TYPE_CHECKING:
-    from sfbd.data.sources import Progress
+    pass
 
 app = typer.Typer()
 
@@ -64,7 +65,7 @@ def corrupt(
     """Add noise to private images, once, and write a dataset to train on."""
     from sfbd.data import corruption
 
-    with _progress() as progress, _interruptible():
+    with progress_bar() as progress, _interruptible():
         summary = corruption.corrupt(
             source,
             out,
@@ -99,7 +100,7 @@ def import_noisy(
     """Write a dataset from images that are noisy already."""
     from sfbd.data import importing
 
-    with _progress() as progress, _interruptible():
+    with progress_bar() as progress, _interruptible():
         summary = importing.import_noisy(
             source,
             out,
@@ -147,7 +148,7 @@ def preview(
         raise SfbdError(f"--out must be a .png file, not {out}")
     if out.resolve().is_relative_to(Path(source).resolve()):
         raise SfbdError(f"{out} would become one of the images in {source}: give --out elsewhere")
-    with _progress() as progress:
+    with progress_bar() as progress:
         opened = open_source(
             source, size=size, layout=layout, value_range=value_range, key=key, progress=progress
         )
@@ -169,32 +170,6 @@ def preview(
     )
     print(*describe_reading(opened.scales, opened.passed_over, opened.skipped), sep="\n")
     print(f"Wrote {out}, which shows originals: keep it private")
-
-
-@contextmanager
-def _progress() -> Iterator["Progress"]:
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    with progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    ) as bars:
-
-        def show(stage: str, done: int, total: int | None) -> None:
-            if not bars.tasks or bars.tasks[0].description != stage:
-                for task in bars.task_ids:
-                    bars.remove_task(task)
-                bars.add_task(stage, total=total)
-            bars.update(bars.task_ids[0], completed=done)
-
-        yield show
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import typer
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
+from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.options import BatchOption, DeviceOption
 
 if TYPE_CHECKING:
@@ -85,12 +86,10 @@ def denoise(
 
 
 def _counted(batches: Iterable["np.ndarray"], total: int, verb: str) -> Iterator["np.ndarray"]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task(verb, total=total)
+    with progress_bar() as show:
+        done = 0
+        show(verb, done, total)
         for batch in batches:
             yield batch
-            progress.advance(task, len(batch))
+            done += len(batch)
+            show(verb, done, total)

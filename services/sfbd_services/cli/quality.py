@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
     KeyOption,
@@ -64,9 +65,8 @@ def evaluate(
 ) -> None:
     """Measure FID, KID, precision, recall and the copy rate against real images."""
     from sfbd.quality import evaluation
-    from sfbd_services.cli.data import _progress
 
-    with _progress() as progress:
+    with progress_bar() as progress:
         result = evaluation.evaluate(
             subject,
             reference,
@@ -111,9 +111,8 @@ def audit(
 ) -> None:
     """Search a model's samples for near copies of the original images."""
     from sfbd.quality import audit as auditing
-    from sfbd_services.cli.data import _progress
 
-    with _progress() as progress:
+    with progress_bar() as progress:
         result = auditing.audit(
             subject,
             originals,
