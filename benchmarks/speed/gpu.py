@@ -25,8 +25,8 @@ from sfbd.model import load
 from sfbd.settings import Settings, read_preset, validate
 from sfbd_services.trainer.service import Hosting
 
-_TOLERANCE = 0.05
-_LOSS_TOLERANCE = 0.1
+_TOLERANCE = 0.1
+"""A wrong kernel is off by about 1, and bfloat16 by a few hundredths."""
 _SMALL: Settings = {"network.width": 16, "network.blocks": [1, 1, 1]}
 
 
@@ -109,7 +109,7 @@ def main() -> None:
             losses[label] = last_status(Path(name, "ranks"))["loss"]
     (_, true_loss), *others = losses.items()
     for label, loss in others:
-        checks.append((f"Last loss, {label}", abs(loss / true_loss - 1), _LOSS_TOLERANCE))
+        checks.append((f"Last loss, {label}", abs(loss / true_loss - 1), _TOLERANCE))
 
     noisy = torch.randn(batch, *SHAPE)
     rates["Denoising"] = batch / steady_seconds(lambda: model.denoise(noisy.numpy(), SIGMA), 2)
