@@ -61,8 +61,6 @@ def _methods(study: str, data: Data) -> list[Row]:
         Row(study, "A cache filled once", data, {"flow.gamma": _NEVER}),
         Row(study, "`ambient`", data, {"method": "ambient"}),
         Row(study, "`consistency`", data, {"method": "consistency"}),
-        Row(study, "`sfbd`", data, {"method": "sfbd"}),
-        Row(study, "`clean`: the 50 clean images alone", data, {"method": "clean"}),
     ]
 
 
@@ -78,14 +76,16 @@ def _rates() -> list[Row]:
     return _short("Refresh rate", FASHION, rows)
 
 
-def _departures() -> list[Row]:
+def _other_settings() -> list[Row]:
     slopes = {"denoise.solver": "heun-slope", "denoise.levels": 8, "denoise.sigma_min": 0.002}
     rows: dict[str, dict[str, Any]] = {
         "The defaults": {},
         "Denoising by slope-form Heun on EDM's grid": slopes,
         "No jitter, and no more weight for detail": {"train.jitter": 0, "flow.detail_weight": 0},
+        "`sfbd`, the original method": {"method": "sfbd"},
+        "`clean`: the 50 clean images alone": {"method": "clean"},
     }
-    return _short("Departures from the paper", FASHION, rows)
+    return _short("Other settings", FASHION, rows)
 
 
 def _samplers() -> list[Row]:
@@ -124,7 +124,7 @@ ROWS = [
     *_methods("Fashion-MNIST, σ = 0.59", FASHION),
     *_methods("CIFAR-10, σ = 0.2", CIFAR),
     *_rates(),
-    *_departures(),
+    *_other_settings(),
     *_samplers(),
     *_sites(),
     *_no_clean(),

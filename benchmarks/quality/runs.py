@@ -33,6 +33,8 @@ def measure(out: Path, rows: list[Row], seed: int) -> None:
     data, settings = rows[0].data, {"preset": "demo"} | rows[0].settings
     folder = figures_file(out, rows[0], seed).parent
     public, features = images.recall(out / f"{data.source}.npz")
+    if "method" in settings or "flow.gamma" in settings:
+        settings["eval.every"] = 0  # Only adaptive γ depends on the evaluations.
     if init := settings.get("init"):
         settings["preset"] = "finetune"
         if init.startswith(FRESH):
