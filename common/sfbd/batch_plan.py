@@ -15,6 +15,8 @@ _DETAIL = 0.3
 """Below this share of σ_n, a denoised image has little to teach, and a clean one much."""
 _JITTER_REACH = 2.0
 """Above this multiple of σ_n, jitter would change the shapes that the model draws."""
+_MOST_FAVOUR = 10
+"""How much more often a quieter image may be drawn. Without a bound, a few would be memorised."""
 
 
 class Plan(NamedTuple):
@@ -63,9 +65,10 @@ def plan_step(config: Config, pool: Pool, step: int) -> Plan:
         source[rolled], usable[rolled] = NOISY, len(noise)
         sigma[rolled] = sigma[rolled].clip(max=quietest / _MARGIN)
 
-    # With several noise levels, half the cached images are those that lost least at this σ.
+    # With several noise levels, up to half the cached images are those that lost least at this σ.
     faithful = np.searchsorted(noise, sigma.clip(min=quietest), "right")
-    slots = np.where(chance(0.5), faithful, len(noise))
+    favoured = chance(np.minimum(0.5, _MOST_FAVOUR * faithful / len(noise)))
+    slots = np.where(favoured, faithful, len(noise))
     place = random.integers(np.choose(source, [len(pool.clean), usable, slots]))
     jittered = (source == CLEAN) & (sigma < _JITTER_REACH * quietest) & chance(train.jitter)
     return Plan(sigma, source, place, jittered, chance(train.label_dropout))

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ import torch
 
 from sfbd.errors import SfbdError
 
+STEPS_WORTH_COMPILING = 1000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -50,8 +52,10 @@ def inference_batch(shape: tuple[int, int, int], device: torch.device) -> int:
 
 
 def can_compile(device: torch.device) -> bool:
-    """Whether `torch.compile` pays on `device`. Triton needs compute capability 7 or more."""
-    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 7
+    """Whether `torch.compile` pays here. Triton needs compute capability 7, and a C compiler."""
+    if device.type != "cuda" or not any(map(shutil.which, ("gcc", "clang"))):
+        return False
+    return torch.cuda.get_device_capability(device)[0] >= 7
 
 
 def is_eager_cpu(x: torch.Tensor) -> bool:

@@ -145,8 +145,10 @@ class Model:
 
     def _choose_label(self, name: str | None, random: np.random.Generator) -> int:
         if name is None:
-            counts = np.array(list(self.spec.classes.values()))
-            return int(random.choice(len(counts), p=counts / counts.sum())) if counts.any() else -1
+            if not any(self.spec.classes.values()):
+                return -1
+            counts = np.array([self.spec.unlabelled, *self.spec.classes.values()])
+            return int(random.choice(len(counts), p=counts / counts.sum())) - 1
         if name not in self.classes:
             known = ", ".join(self.classes) or "none"
             raise SfbdError(f"the model has no class {name!r}; it has {known}")

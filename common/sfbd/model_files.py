@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
-from sfbd.config import Network, Sampler, Scale, Section, Solver
+from sfbd.config import Natural, Network, Sampler, Scale, Section, Solver
 from sfbd.errors import SfbdError
 
 FORMAT = 1
@@ -22,6 +22,8 @@ class ModelSpec(Section):
     shape: tuple[int, int, int]
     classes: dict[str, int]
     """The number of training images of each class, in the order of the labels."""
+    unlabelled: Natural = 0
+    """The number of noisy training images of no class."""
     network: Network
     scale: Scale
     denoise: Solver

@@ -42,19 +42,37 @@ class Machine:
 def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> Config:
     """What is `asked` beats the preset, which beats the defaults. `start` comes from `--init`."""
     for key in asked.keys() & start.keys() - {"network.dropout"}:
-        if asked[key] != start[key]:
+        if asked[key] != start[key] and not key.startswith("sample."):
             raise SfbdError(f"{key} is fixed by --init, at {start[key]}")
     if "preset" in asked:
         preset = read_preset(str(asked["preset"]))
-    elif start.get("network.kind") == "diffusers":
+    elif start:
         preset = read_preset("finetune")
     else:
         preset = _default_preset(max(pool.shape[1:]), machine.gpu)
     given = preset | start | asked
-    config = validate(_scaled_defaults(validate(given), given, pool, machine) | given)
+    draft = validate(given)
+    warmup = {"train.warmup_steps": min(draft.train.warmup_steps, draft.train.steps // 4)}
+    config = validate(_scaled_defaults(draft, given, pool, machine) | given | warmup | asked)
     if config.method == "sfbd" and (config.flow.gamma, config.flow.lag) != (1, 0):
         raise SfbdError("--method sfbd refreshes the whole cache at once: its γ is 1 and its lag 0")
     return config
+
+
+def for_new_length(config: Config, steps: int, taken: int) -> Settings:
+    """What follows when a run that has `taken` some steps is told to take `steps` in all.
+
+    Settings that the user chose stay, and so does a pretraining that is over.
+    """
+    train, flow = config.train, config.flow
+    pretrain_steps = train.pretrain_steps
+    if taken < pretrain_steps == round(train.steps * _PRETRAIN_SHARE):
+        pretrain_steps = max(taken, round(steps * _PRETRAIN_SHARE))
+    old = _length_defaults(train.steps, train.pretrain_steps, flow.round_steps)
+    new = _length_defaults(steps, pretrain_steps, flow.round_steps)
+    stored = settings_of(config)
+    changes = {key: new[key] for key in new if stored[key] == old[key]}
+    return changes | {"train.pretrain_steps": pretrain_steps}
 
 
 def largest_task(shape: tuple[int, int, int]) -> int:
@@ -72,26 +90,38 @@ def _default_preset(side: int, gpu: bool) -> Settings:
     return preset
 
 
+def _length_defaults(steps: int, pretrain_steps: int, round_steps: int) -> Settings:
+    rounds = max(1, steps - pretrain_steps) / round_steps
+    initial, ceiling = (min(0.25, float(f"{count / rounds:.2g}")) for count in _TURNOVERS)
+    return {
+        "flow.gamma_initial": initial,
+        "flow.gamma_ceiling": ceiling,
+        "eval.every": min(2000, 100 * math.ceil(steps / _EVALUATIONS / 100)),
+    }
+
+
 def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machine) -> Settings:
     train, base = draft.train, settings_of(draft)
     pixels, clean = pool.shape[1] * pool.shape[2], len(pool.clean)
     pretrain_steps = round(train.steps * _PRETRAIN_SHARE) if draft.method != "clean" else 0
     pretrain_steps = train.pretrain_steps if "train.pretrain_steps" in given else pretrain_steps
     online_steps = max(1, train.steps - pretrain_steps)
-    rounds = online_steps / draft.flow.round_steps
-    initial, ceiling = (min(0.25, float(f"{count / rounds:.2g}")) for count in _TURNOVERS)
+    round_steps = draft.flow.round_steps
+    # Under exact pacing each round sends the weights, which takes as long as many steps on a GPU.
+    slow_rounds = machine.gpu and machine.own_workers and draft.flow.gamma == "auto"
+    if slow_rounds and "flow.round_steps" not in given:
+        round_steps *= min(10, max(1, online_steps // 1000))
     # Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data.
     contrast = min(1.0, 2 * (draft.scale if "scale.sigma_data" in given else pool.scale).sigma_data)
     shares_device = machine.own_workers and not machine.spare_gpu
     pixels_a_pass = 1 << (17 if machine.gpu else 16 if draft.network.kind == "compact" else 14)
-    defaults: Settings = {
+    defaults = _length_defaults(train.steps, pretrain_steps, round_steps) | {
         "scale.mean": pool.scale.mean,
         "scale.sigma_data": pool.scale.sigma_data,
         "train.pretrain_steps": pretrain_steps,
         "train.micro_batch": max(1, pixels_a_pass // pixels),
         "train.log_sigma_mean": round(base["train.log_sigma_mean"] + math.log(contrast), 3),
-        "flow.gamma_initial": initial,
-        "flow.gamma_ceiling": ceiling,
+        "flow.round_steps": round_steps,
         "flow.clean_weight": round(clean / (clean + len(pool.noisy)), 6),
         "flow.detail_weight": _DETAIL_WEIGHT if clean else 0.0,
         "flow.pacing": "exact" if machine.own_workers else "async",
@@ -99,7 +129,6 @@ def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machin
         "flow.task_size": max(1, min(256, (1 << 17) // pixels)),
         "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * pool.noise_levels[0]:.3g}"),
         "sample.sigma_min": round(base["sample.sigma_min"] * contrast, 5),
-        "eval.every": min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100)),
     }
     if clean and draft.method != "clean":
         defaults["train.jitter"] = round(min(1.0, _SCARCE_CLEAN / clean), 4)

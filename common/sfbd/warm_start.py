@@ -25,6 +25,10 @@ class Start:
         rows = [0, *(self.classes.index(n) + 1 if n in self.classes else 0 for n in classes)]
         for key in [key for key in weights if key.endswith(".label.weight")]:
             weights[key] = weights[key][rows]
+            mix = key.removesuffix("label.weight") + "mix.0."
+            if not classes and mix + "bias" in weights:  # With no table, its row joins a bias.
+                row = weights.pop(key)[0]
+                weights[mix + "bias"] = weights[mix + "bias"] + weights[mix + "weight"] @ row
         return weights
 
 
@@ -37,6 +41,6 @@ def read_start(name: str, shape: tuple[int, int, int]) -> Start:
     spec, weights = ModelFiles.read(folder).decode(f"the model {folder}")
     if spec.shape != shape:
         raise SfbdError(f"--init {name} is for images of shape {spec.shape}, not {shape}")
-    settings = flatten(spec.model_dump(mode="json", include={"network", "scale"}))
+    settings = flatten(spec.model_dump(mode="json", include={"network", "scale", "sample"}))
     tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
     return Start(settings, tensors, tuple(spec.classes))

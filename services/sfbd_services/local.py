@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from sfbd.device import pick_device
+from sfbd.device import STEPS_WORTH_COMPILING, pick_device
 from sfbd.errors import SfbdError
 from sfbd.quality.features import default_extractor
 from sfbd.quality.weights import fetch_weights
@@ -71,7 +71,7 @@ def train_locally(datasets: Sequence[Path], out: Path, asked: Settings, hosting:
     def workers(leader: Leader) -> AbstractContextManager[None]:
         config = leader.job.config
         options = {"denoiser": [f"--device={device}"], "evaluator": [f"--device={device}"]}
-        if config.train.compile == "off" or config.train.steps < 1000:
+        if config.train.compile == "off" or config.train.steps < STEPS_WORTH_COMPILING:
             options["denoiser"].append("--no-compile")
         if config.eval.every:
             asked = config.eval.extractor

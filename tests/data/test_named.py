@@ -17,7 +17,7 @@ from sfbd.data.demo import demo_images
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    monkeypatch.setenv("SFBD_DATA", str(tmp_path))
+    monkeypatch.setenv("SFBD_DOWNLOADS", str(tmp_path))
     return tmp_path
 
 
@@ -80,7 +80,7 @@ def test_a_failed_download_names_the_folder(root, monkeypatch):
         raise OSError("no route")
 
     monkeypatch.setattr(datasets.CIFAR10, "download", offline)
-    with pytest.raises(SfbdError, match=r"cannot fetch cifar10 .*SFBD_DATA.*no route"):
+    with pytest.raises(SfbdError, match=r"cannot fetch cifar10 .*SFBD_DOWNLOADS.*no route"):
         read("cifar10")
     with pytest.raises(SfbdError, match="train and test"):
         read("cifar10:valid")

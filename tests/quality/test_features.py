@@ -15,7 +15,8 @@ from benchmarks.audit import blur, noise, plant
 from sfbd.errors import SfbdError
 from sfbd.quality import weights
 from sfbd.quality.distances import kid
-from sfbd.quality.features import default_extractor, fetch_weights, load_extractor
+from sfbd.quality.features import default_extractor, load_extractor
+from sfbd.quality.weights import fetch_weights
 
 
 def pattern(side: int) -> np.ndarray:

@@ -73,3 +73,9 @@ def test_the_clean_baseline_reads_nothing_else_and_is_not_jittered(dataset):
     assert (plan.source == CLEAN).all()
     assert not plan.jittered.any()
     assert np.log(plan.sigma).std() == pytest.approx(1.3, abs=0.01)
+
+
+def test_a_handful_of_quieter_images_does_not_fill_the_batch(dataset):
+    pool, plan = planned([dataset(0.6, noisy=1000), dataset(0.5, noisy=2, clean=0)], LATER)
+    cached = rows(plan, (plan.source == CACHED) & (plan.sigma < 0.6))
+    assert (pool.noisy.sigmas[cached.place] < 0.55).mean() < 0.03

@@ -4,11 +4,16 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import sfbd
-from harness import saved, train
+from harness import TINY, saved, train
 from sfbd import SfbdError
+from sfbd.model import Model
 from sfbd.pixels import to_unit
+from sfbd.pool import Pool
+from sfbd.resolve import Machine, resolve
+from sfbd_services.trainer.job import Job
 
 LEARNS = {"train.steps": 120, "train.pretrain_steps": 40, "train.batch_size": 16}
 LEARNS |= {"flow.round_steps": 20, "flow.task_size": 64, "sample.levels": 8}
@@ -86,3 +91,34 @@ def test_the_model_folder_holds_no_path(dataset, tmp_path):
     assert "| Noisy images at σ = 0.3 | 40 |" in card
     assert "`random` features" in card
     assert json.loads((model / "config.json").read_text())["format"] == 1
+
+
+def test_unlabelled_images_are_sampled_in_their_proportion(dataset):
+    pool = Pool([dataset(noisy=90, clean=0), dataset(noisy=10, clean=0, labelled=True)])
+    model = Model(Job(resolve(TINY, pool, Machine(gpu=False), {}), pool).spec, torch.device("cpu"))
+    asked = []
+    model.denoiser.register_forward_pre_hook(lambda _, inputs: asked.extend(inputs[2].tolist()))
+    model.sample(500, levels=1)
+    assert asked.count(-1) / len(asked) == pytest.approx(0.9, abs=0.04)
+    assert set(asked) == {-1, 0, 1}
+
+
+def test_a_start_without_classes_denoises_as_its_conditional_parent(dataset, tmp_path):
+    data = dataset(labelled=True)
+    train(data.path, tmp_path / "first", {"train.precision": "float32"})
+    still = {"train.learning_rate": 1e-12, "train.muon_learning_rate": 1e-12}
+    train(dataset().path, tmp_path / "second", {"init": str(tmp_path / "first")} | still)
+    parent, child = (sfbd.load(tmp_path / run / "model").denoiser for run in ("first", "second"))
+    inputs = torch.zeros(1), torch.tensor([-1]), torch.zeros(1, 9)
+    assert torch.allclose(*(d.network.conditioning(*inputs) for d in (parent, child)), atol=1e-6)
+    with pytest.raises(SfbdError, match="init = None, which cannot change"):
+        train(data.path, tmp_path / "first", {"init": str(tmp_path / "second")})
+
+
+def test_float16_learns_with_a_scaled_loss(dataset, tmp_path):
+    data, losses = dataset().path, []
+    for precision in ("float32", "float16"):
+        status = train(data, tmp_path / precision, {"train.precision": precision})
+        losses.append(status.loss)
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
+    assert losses[1] != losses[0]

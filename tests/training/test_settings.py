@@ -2,7 +2,7 @@ import pytest
 
 from sfbd import SfbdError
 from sfbd.pool import Pool
-from sfbd.resolve import Machine, resolve
+from sfbd.resolve import Machine, for_new_length, resolve
 from sfbd.settings import gather, read_pair, settings_of, toml_lines
 from sfbd_services.trainer.job import Job
 
@@ -81,3 +81,29 @@ def test_a_longer_run_turns_the_cache_over_more_slowly(dataset):
     pool = Pool([dataset()])
     short, long = (resolve({"train.steps": n}, pool, CPU, {}).flow for n in (3000, 300_000))
     assert long.gamma_ceiling < short.gamma_ceiling / 5
+
+
+def test_a_short_run_of_a_long_preset_leaves_its_warm_up(dataset):
+    pool = Pool([dataset()])
+    assert resolve({"train.steps": 4000}, pool, GPU, {}).train.warmup_steps == 1000
+    assert resolve({}, pool, GPU, {}).train.warmup_steps == 20_000
+
+
+def test_a_warm_start_takes_gentle_steps_on_any_device(dataset):
+    pool = Pool([dataset()])
+    start = {"network.kind": "compact", "sample.levels": 7}
+    for machine in (CPU, GPU):
+        config = resolve({}, pool, machine, start)
+        assert (config.preset, config.sample.levels) == ("finetune", 7)
+    assert resolve({"sample.levels": 3}, pool, CPU, start).sample.levels == 3
+
+
+def test_a_new_length_rescales_the_defaults_and_keeps_what_was_chosen(dataset):
+    pool = Pool([dataset()])
+    config = resolve({"train.steps": 8000, "flow.gamma_ceiling": 0.5}, pool, CPU, {})
+    assert for_new_length(config, 8000, 100).items() <= settings_of(config).items()
+    longer = for_new_length(config, 80_000, 8000)
+    assert longer["flow.gamma_initial"] < config.flow.gamma_initial / 10
+    assert "flow.gamma_ceiling" not in longer
+    assert longer["train.pretrain_steps"] == config.train.pretrain_steps == 2000
+    assert for_new_length(config, 1000, 100)["train.pretrain_steps"] == 250

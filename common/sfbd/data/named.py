@@ -32,7 +32,7 @@ def list_named(source: str) -> Listing:
     name, _, split = source.partition(":")
     if split not in ("", "train", "test"):
         raise SfbdError(f"{name} has the splits train and test, not {split!r}")
-    root = Path(os.environ.get("SFBD_DATA", "~/.cache/sfbd")).expanduser()
+    root = Path(os.environ.get("SFBD_DOWNLOADS", "~/.cache/sfbd")).expanduser()
 
     from torchvision import datasets
 
@@ -44,7 +44,9 @@ def list_named(source: str) -> Listing:
             data = loader(root, train=split != "test", download=True)
     except Exception as error:  # urllib, gdown and torchvision share no base class.
         cause = " ".join(str(error).split())
-        raise SfbdError(f"cannot fetch {name} into {root} (set by SFBD_DATA): {cause}") from error
+        raise SfbdError(
+            f"cannot fetch {name} into {root} (set by SFBD_DOWNLOADS): {cause}"
+        ) from error
 
     def faces() -> Iterator[Entry]:
         folder = root / data.base_folder / "img_align_celeba"

@@ -77,9 +77,8 @@ def orthogonalise(stack: Tensor) -> Tensor:
 
 def learning_rate_share(train: Training, step: int, age: int) -> float:
     """A linear warm-up, a plateau, and a linear cool-down over the end of the run."""
-    if age < train.warmup_steps:
-        return (age + 1) / train.warmup_steps
-    return min(1.0, (train.steps - step) / max(1.0, train.cooldown * train.steps))
+    warm = (age + 1) / max(1, train.warmup_steps)
+    return min(1.0, warm, (train.steps - step) / max(1.0, train.cooldown * train.steps))
 
 
 def radam_rectifier(count: int, beta2: float) -> float:

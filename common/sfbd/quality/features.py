@@ -9,9 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from sfbd.errors import SfbdError
-from sfbd.quality.weights import EXTRACTORS, fetch_weights
-
-__all__ = ["EXTRACTORS", "Extractor", "default_extractor", "fetch_weights", "load_extractor"]
+from sfbd.quality.weights import fetch_weights
 
 Network = Callable[[torch.Tensor], torch.Tensor]
 """From uint8 N x 3 x H x W to float32 N x D."""

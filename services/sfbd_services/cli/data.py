@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -20,9 +20,6 @@ from sfbd_services.cli.source_options import (
     SizeOption,
     parse_number,
 )
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 

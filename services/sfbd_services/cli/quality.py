@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sfbd_services.cli.bar import progress_bar
+from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
     KeyOption,
@@ -42,7 +43,6 @@ WeightsOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The extractor's weights, in place of a download."),
 ]
-DeviceOption = Annotated[str | None, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
 _SKIPPED_SHOWN = 5

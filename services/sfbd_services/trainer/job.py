@@ -14,14 +14,14 @@ from sfbd.diffusion.precondition import Denoiser
 from sfbd.errors import SfbdError
 from sfbd.model_files import ModelSpec
 from sfbd.pool import Pool
-from sfbd.resolve import Machine, largest_task, resolve
+from sfbd.resolve import Machine, for_new_length, largest_task, resolve
 from sfbd.settings import Settings, settings_of, validate
 from sfbd.warm_start import read_start
 from sfbd_services.trainer.checkpoint import Checkpoint, newest_checkpoint
 from sfbd_services.trainer.run_folder import RunFolder
 
 _FIXED_FOR_A_RUN = (
-    *("preset", "method", "conditional", "network.", "scale."),
+    *("preset", "method", "init", "conditional", "network.", "scale."),
     *("train.optimizer", "train.pretrain_steps"),
 )
 
@@ -39,6 +39,7 @@ class Job:
         return ModelSpec(
             shape=self.pool.shape,
             classes=self.pool.classes,
+            unlabelled=int((self.pool.noisy.labels < 0).sum()),
             network=config.network,
             scale=config.scale,
             denoise=config.denoise,
@@ -63,15 +64,18 @@ def plan_job(pool: Pool, folder: RunFolder | None, asked: Settings, machine: Mac
     """A new job, or the one in `folder` with the changes `asked`."""
     checkpoint = newest_checkpoint(folder.checkpoints) if folder else None
     if folder and checkpoint:
-        stored = checkpoint.state["settings"]
-        job = rebuild_job(pool, checkpoint.state, f"the run in {folder.path}", asked, checkpoint)
+        stored, step = checkpoint.state["settings"], checkpoint.state["step"]
+        steps = validate(stored | asked).train.steps
+        stored = stored | for_new_length(validate(stored), steps, step)
+        owner = f"the run in {folder.path}"
+        job = rebuild_job(pool, checkpoint.state, owner, stored | asked, checkpoint)
         for key, value in settings_of(job.config).items():
             if key.startswith(_FIXED_FOR_A_RUN) and value != stored.get(key, value):
                 raise SfbdError(
                     f"the run in {folder.path} has {key} = {stored[key]}, which cannot change to "
                     f"{value}: give another --out"
                 )
-        if job.config.train.steps < (step := checkpoint.state["step"]):
+        if steps < step:
             raise SfbdError(f"the run in {folder.path} has already taken {step} steps")
     else:
         start = read_start(str(asked["init"]), pool.shape) if asked.get("init") else None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sfbd.config import Config
-from sfbd.device import can_compile, out_of_memory, pick_dtype
+from sfbd.device import STEPS_WORTH_COMPILING, can_compile, out_of_memory, pick_dtype
 from sfbd.diffusion.augment import augment, jitter
 from sfbd.diffusion.ema import ema_weight
 from sfbd.diffusion.flat import Layout
@@ -17,8 +17,6 @@ from sfbd.diffusion.precondition import Denoiser
 from sfbd.model_files import ModelSpec
 from sfbd_services.trainer.batches import Batch
 from sfbd_services.trainer.ranks import Ranks
-
-_STEPS_WORTH_COMPILING = 1000
 
 
 class Learner:
@@ -61,7 +59,7 @@ class Learner:
             torch.backends.cudnn.benchmark = True
         if self._ranks.size > 1:
             self._forward = nn.parallel.DistributedDataParallel(self._denoiser, init_sync=False)
-        pays = can_compile(device) and train.steps >= _STEPS_WORTH_COMPILING
+        pays = can_compile(device) and train.steps >= STEPS_WORTH_COMPILING
         if train.compile in ("on", "graphs") or (train.compile == "auto" and pays):
             mode = "reduce-overhead" if train.compile == "graphs" else None
             self._forward = torch.compile(self._forward, mode=mode, dynamic=False)  # type: ignore[assignment]
