@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from zipfile import ZipFile
 
 import psutil
 
@@ -22,7 +23,7 @@ SAMPLE_SECONDS = 5
 CUT_EVERY_SAMPLES = 12
 HISTORY = ("metrics.jsonl", "previews", "report.html")
 """What a run keeps for good. It grows with the number of evaluations, and is only reported."""
-ALLOWED_GROWTH = {"memory, MB": 5, "open files": 2, "threads": 2, "disk, MB": 0.01}
+ALLOWED_GROWTH = {"memory, MB": 5, "open files": 2, "threads": 2, "disk, MB": 0.01, "versions": 2}
 
 Sample = dict[tuple[str, str], float]
 
@@ -33,15 +34,30 @@ def measure(system: System) -> Sample:
     services["torchrun"] = services.pop("trainer")
     sample: Sample = defaultdict(float)
     for name, process in services.items():
-        sample[name, "memory, MB"] = process.memory_info().rss / 1e6
+        # Less the pages of libraries, which the kernel takes back at will and could hide a leak.
+        memory = process.memory_info()
+        sample[name, "memory, MB"] = (memory.rss - memory.shared) / 1e6
         sample[name, "open files"] = process.num_fds()
         sample[name, "threads"] = process.num_threads()
     for folder, _, names in os.walk(system.run):
         for path in (Path(folder, name) for name in names):
             kind = "history" if path.relative_to(system.run).parts[0] in HISTORY else "run folder"
             with suppress(FileNotFoundError):  # Renamed or pruned just now.
-                sample[kind, "disk, MB"] += path.stat().st_size / 1e6
+                size, versions = size_of(path)
+                sample[kind, "disk, MB"] += size / 1e6
+                sample["checkpoint", "versions"] = max(sample["checkpoint", "versions"], versions)
     return sample
+
+
+def size_of(path: Path) -> tuple[int, int]:
+    """A checkpoint holds one to three published versions, by chance: they are counted apart."""
+    if path.suffix != ".zip":
+        return path.stat().st_size, 0
+    with ZipFile(path) as archive:
+        sizes = {member.filename: member.file_size for member in archive.infolist()}
+    published = {name for name in sizes if name.startswith("published/")}
+    versions = {name.split("/")[1] for name in published}
+    return sum(sizes[name] for name in sizes.keys() - published), len(versions)
 
 
 def soak(system: System, seconds: float) -> list[Sample]:
