@@ -42,7 +42,9 @@ class ModelFiles:
         data = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in weights.items()})
         fields = {"format": FORMAT} | spec.model_dump(mode="json")
         fields["checksum"] = _checksum(fields, data)
-        return cls(json.dumps(fields, indent=2).encode() + b"\n", data)
+        # Not `indent=`: that leaves reference cycles behind, and the trainer encodes every round.
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(fields[key])}" for key in fields)
+        return cls(f"{{\n{lines}\n}}\n".encode(), data)
 
     def decode(self, name: str) -> tuple[ModelSpec, dict[str, np.ndarray]]:
         """The spec and the weights. `name` is what errors call the model."""
