@@ -41,7 +41,7 @@ def model_card(config: Config, pool: Pool, step: int, evaluation: dict[str, Any]
     rows = "\n".join(f"| {name} | {value} |" for name, value in facts.items())
     return f"""---
 library_name: sfbd
-pipeline_tag: unconditional-image-generation
+tags: [diffusion]
 ---
 
 # A diffusion model trained with sfbd

@@ -129,6 +129,7 @@ def assemble(
         noisy=len(rows),
         clean=len(clean_rows),
         classes=classes,
+        unlabelled=int((noisy_part.labels[rows] < 0).sum()),
         origin=origin,
         duplicates=hidden.duplicates + shown.duplicates,
         also_clean=tuple(hidden.excluded),

@@ -20,6 +20,8 @@ class Summary:
     noisy: int
     clean: int
     classes: tuple[str, ...]
+    unlabelled: int
+    """Noisy images of no class."""
     origin: Origin
     duplicates: int
     """Further copies of an image, which were left out."""
@@ -41,6 +43,8 @@ class Summary:
             lines.append(f"Estimated σ: {self.estimated_sigma:.3f}")
         if self.classes:
             lines.append(f"Classes, stored by name (--no-labels drops them): {_some(self.classes)}")
+            if self.unlabelled:
+                lines.append(f"Noisy images of no class: {self.unlabelled:,}")
         if self.duplicates:
             lines.append(f"Duplicates left out: {self.duplicates:,}")
         if self.also_clean:

@@ -53,11 +53,15 @@ def advice(status: Status, config: Config, recent: Recent, own_workers: bool) ->
     if status.phase in ("training", "paused", "finished"):
         drift = 0 if "drift" in status.stale else status.drift
         if drift > _DRIFT_TO_WARN:
-            yield "the cache is filling with grain: use denoise.solver = heun, or fewer levels"
+            solver = "" if config.denoise.solver == "heun" else "use denoise.solver = heun, "
+            yield f"the cache holds grain: {solver}train for longer, or lower denoise.levels"
         if drift < -_DRIFT_TO_WARN:
-            yield "the cache is losing fine detail: raise denoise.levels or flow.clean_weight"
+            yield "the cache is losing fine detail: raise denoise.levels"
         if status.copy_rate > _COPY_RATE_TO_WARN:
-            yield f"{status.copy_rate:.0%} of samples copy a clean image: lower flow.clean_weight"
+            yield (
+                f"{status.copy_rate:.0%} of samples copy a clean image: "
+                "lower flow.detail_weight and flow.clean_weight"
+            )
 
 
 def _on_denoisers(

@@ -94,7 +94,7 @@ def rebuild_job(
     checkpoint: Checkpoint | None = None,
 ) -> Job:
     if identity["datasets"] != pool.fingerprints:
-        raise SfbdError(f"{owner} has different datasets from those given here")
+        raise SfbdError(f"{owner} has different datasets from those given: give another --out")
     config = validate(identity["settings"] | (changes or {}))
     return Job(config, pool if config.conditional else pool.without_classes(), checkpoint)
 
