@@ -83,8 +83,3 @@ def test_pickled_and_cut_files_are_refused(tmp_path, name):
         path.write_bytes(whole[:length])
         with pytest.raises(SfbdError, match="cannot read"):
             read(path)
-
-
-def test_the_summary_counts_images_of_no_class(tmp_path):
-    summary = corrupt(IMAGES, tmp_path / "out", 0.2, labels=["a", "b", None, None, None])
-    assert "Noisy images of no class: 3" in str(summary)

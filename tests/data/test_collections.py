@@ -34,6 +34,7 @@ def test_images_are_found_and_labelled_and_clutter_is_passed_over(tmp_path, pack
     assert summary.passed_over[".txt"] == summary.passed_over["no suffix"] == 1
     labels = dict(zip(nearest(dataset.noisy, originals), dataset.noisy_labels, strict=True))
     assert labels == {0: 0, 1: 0, 2: 0, 3: 1, 4: -1}
+    assert "Noisy images of no class: 1" in str(summary)
 
 
 def test_linked_folders_are_read_once(tmp_path):
