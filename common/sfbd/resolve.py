@@ -132,6 +132,11 @@ def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machin
     }
     if clean and draft.method != "clean":
         defaults["train.jitter"] = round(min(1.0, _SCARCE_CLEAN / clean), 4)
+    if draft.network.kind == "diffusers":
+        # A network that predicts the noise has its errors multiplied by σ. So it is trained at
+        # high levels more often, and sampled from no higher than the image's size needs.
+        defaults["train.log_sigma_std"] = 1.8
+        defaults["sample.sigma_max"] = min(150.0, 0.6 * max(pool.shape[1:]))
     if draft.method == "sfbd":
         length = math.ceil(online_steps / _SFBD_ROUNDS)
         defaults |= {
