@@ -132,6 +132,8 @@ def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machin
     }
     if clean and draft.method != "clean":
         defaults["train.jitter"] = round(min(1.0, _SCARCE_CLEAN / clean), 4)
+    if draft.method == "ambient" and not clean:  # Nothing teaches it the levels below σ_n.
+        defaults |= dict.fromkeys(("sample.sigma_min", "denoise.sigma_min"), pool.noise_levels[0])
     if draft.network.kind == "diffusers":
         # A network that predicts the noise has its errors multiplied by σ. So it is trained at
         # high levels more often, and sampled from no higher than the image's size needs.

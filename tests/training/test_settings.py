@@ -107,3 +107,8 @@ def test_a_new_length_rescales_the_defaults_and_keeps_what_was_chosen(dataset):
     assert "flow.gamma_ceiling" not in longer
     assert longer["train.pretrain_steps"] == config.train.pretrain_steps == 2000
     assert for_new_length(config, 1000, 100)["train.pretrain_steps"] == 250
+
+
+def test_ambient_with_no_clean_images_stops_sampling_at_the_noise(dataset):
+    config = resolve({"method": "ambient"}, Pool([dataset(0.3, clean=0)]), CPU, {})
+    assert config.sample.sigma_min == config.denoise.sigma_min == 0.3
