@@ -38,8 +38,10 @@ def test_saturation_keeps_the_mean_as_the_answer_and_forgives_overshoot():
         return float(value.grad)
 
     assert gradient(-0.5, [-1.0, 0.0]) == 0
-    assert gradient(-3.0, [-1.0, -1.0]) == 0
-    assert gradient(-3.0, [-1.0, 0.0]) < 0
+    assert gradient(-1.5, [-1.0, -1.0]) == 0
+    assert gradient(-1.5, [-1.0, 0.0]) < 0
+    # Noisy targets whose mean is below black push outwards, but only so far.
+    assert gradient(-1.5, [-1.5, -1.0]) > 0 > gradient(-2.5, [-1.5, -1.0])
 
 
 def test_the_exact_denoiser_is_consistent():

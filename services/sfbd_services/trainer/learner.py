@@ -152,9 +152,12 @@ class Learner:
         rolled = (batch.floor[part] > batch.sigma[part]).flatten().nonzero().flatten()
         if len(rolled):
             rows = rolled.to(device, non_blocking=True)
+            # A network that follows its own latest weights can collapse to one pattern.
+            average = self._layout.views(self._vectors["ema"])
 
             def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-                return self._denoiser(x, sigma, labels[rows], warps[rows]).clamp(-1, 1)
+                inputs = x, sigma, labels[rows], warps[rows]
+                return torch.func.functional_call(self._denoiser, average, inputs).clamp(-1, 1)
 
             solver = config.denoise
             self._denoiser.eval()
