@@ -20,6 +20,7 @@ _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
 _LAST_DENOISING_LEVEL = 0.08
 """As a share of the lowest σ_n."""
+_LAST_LEVEL_WITH_NO_CLEAN = 0.2
 _SFBD_ROUNDS = 4
 _EVALUATIONS = 8
 _DESIGN_SIDE = {"demo": 32, "cifar10": 32, "celeba": 64}
@@ -132,6 +133,9 @@ def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machin
     }
     if clean and draft.method != "clean":
         defaults["train.jitter"] = round(min(1.0, _SCARCE_CLEAN / clean), 4)
+    if not clean:  # The levels below σ_n were taught by the cache alone, and add its grain.
+        last = min(pool.noise_levels[0], _LAST_LEVEL_WITH_NO_CLEAN * contrast)
+        defaults["sample.sigma_min"] = max(defaults["sample.sigma_min"], last)
     if draft.method == "ambient" and not clean:  # Nothing teaches it the levels below σ_n.
         defaults |= dict.fromkeys(("sample.sigma_min", "denoise.sigma_min"), pool.noise_levels[0])
     if draft.network.kind == "diffusers":
