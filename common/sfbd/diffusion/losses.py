@@ -30,8 +30,8 @@ def saturate(prediction: Tensor) -> Tensor:
     """Clamp to the pixel range, passing the gradient straight through.
 
     The loss is still stationary at the conditional mean, but the network may overshoot a black or
-    white area for free, where otherwise it would have to land on it exactly. Overshoot past 2 counts in
-    full: noisy targets can lie outside the range, and would otherwise push it outwards for ever.
+    white area for free, where otherwise it would have to land on it exactly. Beyond ±2 it counts
+    in full: noisy targets can lie outside the range, and would otherwise push it outwards for ever.
     """
     return prediction + (prediction.clamp(-1, 1) - prediction.clamp(-2, 2)).detach()
 
