@@ -1,4 +1,5 @@
 import os
+import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -6,6 +7,8 @@ import pytest
 
 # Before torch is imported: tests run side by side, and start processes of their own.
 os.environ["OMP_NUM_THREADS"] = "1"
+# A shell's background job ignores Ctrl-C, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("harness")
 
 from harness import Processes, Redis, make_dataset  # noqa: E402
