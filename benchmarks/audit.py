@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from sfbd.data.sources import open_source
-from sfbd.quality.matching import match, thumbnails
+from sfbd.privacy.matching import match, thumbnails
 from sfbd.quality.neighbours import Distinct
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]

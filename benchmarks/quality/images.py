@@ -7,8 +7,8 @@ import numpy as np
 
 import sfbd
 from benchmarks.quality.rows import Data
+from sfbd.data.pixels import to_bytes
 from sfbd.data.sources import open_source
-from sfbd.pixels import to_bytes
 from sfbd.quality.features import load_extractor
 
 EXTRACTOR = "resnet18"

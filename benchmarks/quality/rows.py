@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sfbd.settings import read_preset
+from sfbd.config.settings import read_preset
 
 STEPS = read_preset("demo")["train.steps"]
 SHORT = 1000

@@ -11,8 +11,8 @@ import sfbd
 import sfbd_services
 from benchmarks.quality import images, scores
 from benchmarks.quality.rows import FRESH, Row
-from sfbd.diffusion.pretrained import read_pretrained
-from sfbd.pictures import grid
+from sfbd.networks.pretrained import read_pretrained
+from sfbd.output.pictures import grid
 
 
 def figures_file(out: Path, row: Row, seed: int) -> Path:

@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from benchmarks.quality.images import EXTRACTOR, Images
-from sfbd.model import Model
-from sfbd.pixels import to_unit
+from sfbd.data.pixels import to_unit
+from sfbd.model.trained import Model
 from sfbd.quality.copies import copy_rate
 from sfbd.quality.distances import fid, pixel_distance
 from sfbd.quality.features import load_extractor

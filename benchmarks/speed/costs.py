@@ -14,9 +14,9 @@ import torch
 from benchmarks.speed.recipe import SHAPE
 from benchmarks.speed.runs import Timeline, timed_run
 from benchmarks.speed.timing import note, print_table, seconds_of
+from sfbd.config.resolve import Machine
+from sfbd.config.settings import Settings
 from sfbd.device import pick_device
-from sfbd.resolve import Machine
-from sfbd.settings import Settings
 from sfbd_services.cache.base import Cache
 from sfbd_services.cache.memory import MemoryCache
 from sfbd_services.cache.redis_cache import RedisCache

@@ -18,11 +18,11 @@ from benchmarks.speed.recipe import SHAPE
 from benchmarks.speed.runs import SIGMA, make_dataset, reference_recipe, timed_run
 from benchmarks.speed.timing import note, print_machine, print_table, steady_seconds
 from harness import Processes, Redis, options
-from sfbd.config import Config
+from sfbd.config.schema import Config
+from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.device import pick_device, pick_dtype
 from sfbd.diffusion.precondition import Denoiser
-from sfbd.model import load
-from sfbd.settings import Settings, read_preset, validate
+from sfbd.model.trained import load
 from sfbd_services.trainer.service import Hosting
 
 _TOLERANCE = 0.1

@@ -14,10 +14,10 @@ import sfbd
 from benchmarks.speed.recipe import SHAPE, Recipe
 from benchmarks.speed.timing import clock
 from harness import wait_for
+from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.diffusion.augment import AUGMENT_LABELS
-from sfbd.diffusion.unet import UNet
-from sfbd.diffusion.winograd import WinogradConv
-from sfbd.settings import Settings, read_preset, validate
+from sfbd.networks.unet import UNet
+from sfbd.networks.winograd import WinogradConv
 from sfbd_services.local import train_locally
 from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.service import Hosting

@@ -7,8 +7,8 @@ from sfbd.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sfbd.data.corruption import corrupt
-    from sfbd.model import load
+    from sfbd.model.trained import load
 
 __all__ = ["SfbdError", "corrupt", "load"]
 
-__getattr__ = lazy_names(corrupt="sfbd.data.corruption", load="sfbd.model")
+__getattr__ = lazy_names(corrupt="sfbd.data.corruption", load="sfbd.model.trained")

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
+from sfbd.config.settings import Settings, gather
 from sfbd.device import STEPS_WORTH_COMPILING, pick_device
 from sfbd.errors import SfbdError
 from sfbd.quality.features import default_extractor
 from sfbd.quality.weights import fetch_weights
-from sfbd.settings import Settings, gather
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.supervisor import own_workers
 from sfbd_services.trainer.leader import Leader

@@ -12,7 +12,7 @@ from PIL import Image
 from data.samples import photos, save_all
 from sfbd.data import writer
 from sfbd.data.dataset import open_dataset
-from sfbd.pictures import grid, save_sheet
+from sfbd.output.pictures import grid, save_sheet
 from sfbd_services.cli import main
 
 

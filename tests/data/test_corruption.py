@@ -17,7 +17,7 @@ from sfbd import SfbdError, corrupt
 from sfbd.data import assembly, writer
 from sfbd.data.dataset import open_dataset
 from sfbd.data.noise import GRID, Randomness
-from sfbd.pixels import to_bytes
+from sfbd.data.pixels import to_bytes
 
 
 @pytest.fixture

@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from sfbd.config import Network, Scale
+from sfbd.config.schema import Network, Scale
 from sfbd.diffusion.augment import augment
-from sfbd.diffusion.layers import dropout
-from sfbd.diffusion.norm import GroupNorm
 from sfbd.diffusion.precondition import Denoiser
-from sfbd.diffusion.winograd import WinogradConv
+from sfbd.networks.layers import dropout
+from sfbd.networks.norm import GroupNorm
+from sfbd.networks.winograd import WinogradConv
 
 
 def small(kind, shape, classes=0, scale=Scale()):  # noqa: B008

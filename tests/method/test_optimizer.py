@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch import nn
 
-from sfbd.config import Training
-from sfbd.diffusion.ema import ema_weight
-from sfbd.diffusion.flat import Layout
-from sfbd.diffusion.optimizer import Optimizer, learning_rate_share, orthogonalise, radam_rectifier
+from sfbd.config.schema import Training
+from sfbd.training.ema import ema_weight
+from sfbd.training.flat import Layout
+from sfbd.training.optimizer import Optimizer, learning_rate_share, orthogonalise, radam_rectifier
 
 
 def network():

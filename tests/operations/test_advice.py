@@ -5,7 +5,7 @@ import torch
 
 from harness import Training, wait_for, working
 from operations.live import ENDLESS, advance
-from sfbd.settings import validate
+from sfbd.config.settings import validate
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services import AdminClient
 from sfbd_services.cli.display import lines

@@ -12,10 +12,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from benchmarks.audit import jpeg, plant
-from sfbd.config import Network, Sampler, Scale, Solver
+from sfbd.config.schema import Network, Sampler, Scale, Solver
 from sfbd.errors import SfbdError
-from sfbd.model import Model, load
-from sfbd.model_files import ModelFiles, ModelSpec
+from sfbd.model.files import ModelFiles, ModelSpec
+from sfbd.model.trained import Model, load
 from sfbd.quality import audit as auditing
 from sfbd.quality import inputs
 from sfbd.quality.audit import audit

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.audit import jpeg, measure, noise, plant
-from sfbd.quality.matching import match, thumbnails
+from sfbd.privacy.matching import match, thumbnails
 
 
 def search(images, originals):

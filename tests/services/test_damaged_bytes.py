@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from sfbd import SfbdError
-from sfbd.model_files import ModelFiles
+from sfbd.model.files import ModelFiles
 from sfbd.v1.tensor_pb2 import Images
 from sfbd_services.rpc.codec import decode_images, encode_images
 from sfbd_services.trainer.checkpoint import DamagedCheckpoint, read_checkpoint, write_checkpoint

@@ -10,7 +10,7 @@ import pytest
 from harness import Training, make_dataset, saved, train, wait_for
 from services.steering import after_step, save_at, stop_at
 from sfbd import SfbdError, load
-from sfbd.model_files import ModelFiles
+from sfbd.model.files import ModelFiles
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.trainer import saver
 from sfbd_services.trainer.checkpoint import newest_checkpoint, read_checkpoint

@@ -9,9 +9,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sfbd import corrupt
+from sfbd.config.resolve import Machine, resolve
 from sfbd.device import inference_batch
 from sfbd.diffusion.precondition import Denoiser
-from sfbd.resolve import Machine, resolve
 from sfbd_services.trainer.job import open_pool
 
 

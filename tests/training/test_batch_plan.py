@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from sfbd.batch_plan import CACHED, CLEAN, NOISY, Plan, plan_step
-from sfbd.pool import Pool
-from sfbd.resolve import Machine, resolve
+from sfbd.config.resolve import Machine, resolve
+from sfbd.data.pool import Pool
+from sfbd.training.batch_plan import CACHED, CLEAN, NOISY, Plan, plan_step
 
 PRETRAINING, LATER = 0, 10
 

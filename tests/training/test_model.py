@@ -7,8 +7,8 @@ import sfbd
 from harness import make_dataset, train
 from sfbd import SfbdError
 from sfbd.data.dataset import open_dataset
-from sfbd.model_files import ModelFiles
-from sfbd.pixels import to_bytes
+from sfbd.data.pixels import to_bytes
+from sfbd.model.files import ModelFiles
 from sfbd_services.cli.generate import app
 
 

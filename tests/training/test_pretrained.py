@@ -6,10 +6,10 @@ import torch
 import sfbd
 from harness import TINY, Training
 from sfbd import SfbdError
+from sfbd.config.settings import validate
 from sfbd.diffusion.precondition import Denoiser
 from sfbd.diffusion.solvers import euler
-from sfbd.settings import validate
-from sfbd.warm_start import read_start
+from sfbd.training.warm_start import read_start
 
 
 def publish(folder, prediction="epsilon", **changes):

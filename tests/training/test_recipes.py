@@ -3,9 +3,9 @@ from itertools import product
 import typer
 
 from recipes.reproduce import METHODS, SETTINGS, commands
-from sfbd.pool import Pool
-from sfbd.resolve import Machine, resolve
-from sfbd.settings import gather, read_pair
+from sfbd.config.resolve import Machine, resolve
+from sfbd.config.settings import gather, read_pair
+from sfbd.data.pool import Pool
 from sfbd_services.cli import app
 
 

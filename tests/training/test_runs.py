@@ -9,10 +9,10 @@ import torch
 import sfbd
 from harness import TINY, saved, train
 from sfbd import SfbdError
-from sfbd.model import Model
-from sfbd.pixels import to_unit
-from sfbd.pool import Pool
-from sfbd.resolve import Machine, resolve
+from sfbd.config.resolve import Machine, resolve
+from sfbd.data.pixels import to_unit
+from sfbd.data.pool import Pool
+from sfbd.model.trained import Model
 from sfbd_services.trainer.job import Job
 
 LEARNS = {"train.steps": 120, "train.pretrain_steps": 40, "train.batch_size": 16}

@@ -1,9 +1,9 @@
 import pytest
 
 from sfbd import SfbdError
-from sfbd.pool import Pool
-from sfbd.resolve import Machine, for_new_length, resolve
-from sfbd.settings import gather, read_pair, settings_of, toml_lines
+from sfbd.config.resolve import Machine, for_new_length, resolve
+from sfbd.config.settings import gather, read_pair, settings_of, toml_lines
+from sfbd.data.pool import Pool
 from sfbd_services.trainer.job import Job
 
 CPU, GPU = Machine(gpu=False), Machine(gpu=True)

@@ -13,11 +13,11 @@ from sfbd.data.dataset import Noise, Origin
 from sfbd.data.labels import choose_classes, class_names, encode
 from sfbd.data.noise import Randomness
 from sfbd.data.parallel import ordered_map
+from sfbd.data.pixels import to_bytes
 from sfbd.data.sources import Source, stacked
 from sfbd.data.summary import Summary
 from sfbd.data.writer import Part, Spool, spool_beside, write_dataset
 from sfbd.errors import SfbdError
-from sfbd.pixels import to_bytes
 
 _BATCH_VALUES = 1 << 19
 

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from sfbd.data.assembly import assemble
-from sfbd.data.listings import Labels, SourceLike
 from sfbd.data.noise import Randomness, add_noise, check_sigma
+from sfbd.data.readers.listings import Labels, SourceLike
 from sfbd.data.scales import Range, union
 from sfbd.data.sources import Progress, Size, open_source
 from sfbd.data.summary import Summary

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
-from sfbd.data.entries import Kind
+from sfbd.data.readers.entries import Kind
 from sfbd.errors import SfbdError
 
 FORMAT = 1

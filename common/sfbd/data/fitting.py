@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from sfbd.data.entries import Picture
+from sfbd.data.readers.entries import Picture
 from sfbd.data.scales import Range
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

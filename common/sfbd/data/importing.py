@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from sfbd.data.assembly import assemble
-from sfbd.data.listings import Labels, SourceLike
 from sfbd.data.noise import Randomness, check_sigma
+from sfbd.data.readers.listings import Labels, SourceLike
 from sfbd.data.scales import Range
 from sfbd.data.sources import Progress, Source, open_source
 from sfbd.data.summary import Summary

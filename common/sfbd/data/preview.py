@@ -9,9 +9,9 @@ import numpy as np
 
 from sfbd.data.assembly import digest
 from sfbd.data.noise import Randomness, add_noise
+from sfbd.data.pixels import to_bytes
 from sfbd.data.sources import Source
-from sfbd.pictures import save_sheet
-from sfbd.pixels import to_bytes
+from sfbd.output.pictures import save_sheet
 
 _SHOWN = 12
 _SHOWN_WIDTH = 1300

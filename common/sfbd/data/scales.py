@@ -2,7 +2,7 @@
 
 import math
 
-from sfbd.data.entries import Kind
+from sfbd.data.readers.entries import Kind
 from sfbd.errors import SfbdError
 
 Range = tuple[float, float]

@@ -14,14 +14,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sfbd.data.entries import Entry, Kind, Listing, NotAnImage
 from sfbd.data.fitting import fit
-from sfbd.data.listings import Labels, SourceLike, list_source, name_of
 from sfbd.data.parallel import ordered_map
+from sfbd.data.pixels import to_bytes
+from sfbd.data.readers.entries import Entry, Kind, Listing, NotAnImage
+from sfbd.data.readers.listings import Labels, SourceLike, list_source, name_of
 from sfbd.data.scales import BYTE_RANGE, Range, check_range, infer_range, union
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_SIDE
-from sfbd.pixels import to_bytes
 
 T = TypeVar("T")
 

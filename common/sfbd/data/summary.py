@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sfbd.data.dataset import Origin
-from sfbd.data.entries import Kind
+from sfbd.data.readers.entries import Kind
 from sfbd.data.scales import Range
 
 _NAMED = 10

@@ -1,1 +1,1 @@
-"""Networks, preconditioning, losses, augmentation and solvers."""
+"""Preconditioning, losses, solvers and augmentation."""

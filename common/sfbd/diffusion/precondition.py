@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from sfbd.config import Network, Scale
+from sfbd.config.schema import Network, Scale
 from sfbd.diffusion.augment import AUGMENT_LABELS
-from sfbd.diffusion.compact import CompactUNet
-from sfbd.diffusion.pretrained import DiffusersUNet
-from sfbd.diffusion.unet import UNet
+from sfbd.networks.compact import CompactUNet
+from sfbd.networks.pretrained import DiffusersUNet
+from sfbd.networks.unet import UNet
 
 
 class Denoiser(nn.Module):

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from sfbd.data.listings import SourceLike
+from sfbd.data.pixels import to_bytes
+from sfbd.data.readers.listings import SourceLike
 from sfbd.data.sources import Progress, Size, Source
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
-from sfbd.model import is_model
-from sfbd.pictures import save_sheet
-from sfbd.pixels import to_bytes
+from sfbd.model.trained import is_model
+from sfbd.output.pictures import save_sheet
+from sfbd.privacy.matching import check_size, match, thumbnails
 from sfbd.quality.copies import stands_out
 from sfbd.quality.features import Extractor, default_extractor, load_extractor
 from sfbd.quality.inputs import Samples, batch_size, in_batches, skipped
-from sfbd.quality.matching import check_size, match, thumbnails
 from sfbd.quality.neighbours import Distinct, Nearest
 
 SHEET_PAIRS = 12

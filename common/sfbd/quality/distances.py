@@ -8,8 +8,8 @@ import math
 import numpy as np
 import torch
 
+from sfbd.data.pixels import to_unit
 from sfbd.errors import SfbdError
-from sfbd.pixels import to_unit
 
 KID_BLOCK = 1000
 """The standard size of KID's subsets."""

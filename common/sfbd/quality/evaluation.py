@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sfbd.data.listings import SourceLike
+from sfbd.data.pixels import to_unit
+from sfbd.data.readers.listings import SourceLike
 from sfbd.data.sources import Progress, Size
 from sfbd.device import pick_device
-from sfbd.pixels import to_unit
 from sfbd.quality import distances
 from sfbd.quality.copies import CopyCounter
 from sfbd.quality.features import default_extractor, load_extractor

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from sfbd.data.listings import SourceLike, name_of
+from sfbd.data.readers.listings import SourceLike, name_of
 from sfbd.data.sources import Progress, Size, Source, open_source
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
-from sfbd.model import is_model, load
+from sfbd.model.trained import is_model, load
 
 GPU_SAMPLES = 50_000
 CPU_SAMPLES = 2_000

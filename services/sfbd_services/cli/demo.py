@@ -36,11 +36,11 @@ def demo(
     if data_only:
         return
 
+    from sfbd.config.settings import gather
     from sfbd.data.dataset import open_dataset
-    from sfbd.model import load
-    from sfbd.pictures import save_sheet
-    from sfbd.pixels import to_bytes
-    from sfbd.settings import gather
+    from sfbd.data.pixels import to_bytes
+    from sfbd.model.trained import load
+    from sfbd.output.pictures import save_sheet
     from sfbd_services.local import train_locally
     from sfbd_services.trainer.service import Hosting
 

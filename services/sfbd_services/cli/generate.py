@@ -40,8 +40,8 @@ def sample(
     batch_size: BatchOption = None,
 ) -> None:
     """Generate new images."""
-    from sfbd.export import write_images
-    from sfbd.model import load
+    from sfbd.model.trained import load
+    from sfbd.output.images import write_images
 
     loaded = load(model, device)
     loaded.batch_size = batch_size or loaded.batch_size
@@ -62,9 +62,9 @@ def denoise(
 ) -> None:
     """Restore a dataset's noisy images. The result is nearly as sensitive as the originals."""
     from sfbd.data.dataset import open_dataset
-    from sfbd.export import write_images
-    from sfbd.model import load
-    from sfbd.pixels import to_bytes
+    from sfbd.data.pixels import to_bytes
+    from sfbd.model.trained import load
+    from sfbd.output.images import write_images
 
     data, loaded = open_dataset(dataset), load(model, device)
     if data.shape != loaded.shape:

@@ -22,7 +22,7 @@ from sfbd_services.cli.serving import (
 )
 
 if TYPE_CHECKING:
-    from sfbd.settings import Settings
+    from sfbd.config.settings import Settings
     from sfbd_services.trainer.leader import Leader
 
 app = typer.Typer()
@@ -111,7 +111,7 @@ def train(
     ] = None,
 ) -> None:
     _hide_password(redis)
-    from sfbd.settings import gather, read_pair
+    from sfbd.config.settings import gather, read_pair
 
     alone = context.info_name == "trainer"
     endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
@@ -185,9 +185,9 @@ def show_progress(leader: "Leader") -> AbstractContextManager[None]:
 def _print_plan(
     datasets: list[Path], out: Path | None, asked: "Settings", device: str | None, alone: bool
 ) -> None:
+    from sfbd.config.resolve import Machine
+    from sfbd.config.settings import toml_lines
     from sfbd.device import pick_device
-    from sfbd.resolve import Machine
-    from sfbd.settings import toml_lines
     from sfbd_services.trainer.job import open_pool, plan_job
     from sfbd_services.trainer.run_folder import RunFolder
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sfbd.model import Model
+from sfbd.model.trained import Model
 from sfbd.v1.denoising_pb2 import DenoiseAnswer, DenoiseTask
 from sfbd.v1.denoising_pb2_grpc import DenoisingStub
 from sfbd_services.rpc.codec import decode_images, encode_images

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from sfbd.model import Model
-from sfbd.pixels import to_bytes, to_unit
+from sfbd.data.pixels import to_bytes, to_unit
+from sfbd.model.trained import Model
 from sfbd.quality.copies import copy_rate
 from sfbd.quality.distances import kid
 from sfbd.quality.features import Extractor, default_extractor, load_extractor

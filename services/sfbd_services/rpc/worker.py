@@ -14,8 +14,8 @@ import torch
 
 from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
-from sfbd.model import Model
-from sfbd.model_files import ModelFiles
+from sfbd.model.files import ModelFiles
+from sfbd.model.trained import Model
 from sfbd.v1.weights_pb2 import FetchRequest, VersionRange
 from sfbd.v1.weights_pb2_grpc import WeightsStub
 from sfbd_services.rpc.connection import Connection

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from sfbd.config import Config
+from sfbd.config.schema import Config
 from sfbd.v1.admin_pb2 import Status
 
 _ROUNDS_TO_JUDGE = 5

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sfbd.batch_plan import CACHED, CLEAN, NOISY, plan_step
-from sfbd.config import Config
-from sfbd.pool import Pool
+from sfbd.config.schema import Config
+from sfbd.data.pool import Pool
+from sfbd.training.batch_plan import CACHED, CLEAN, NOISY, plan_step
 from sfbd_services.cache.base import Cache
 from sfbd_services.trainer.ranks import Ranks
 

@@ -7,7 +7,7 @@ from typing import Any, Generic
 
 import grpc
 
-from sfbd.config import Flow
+from sfbd.config.schema import Flow
 from sfbd.errors import SfbdError
 from sfbd.flow.ledger import Ledger, Result, Task
 from sfbd.limits import MAX_WORKERS

@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sfbd.config import Config
+from sfbd.config.resolve import Machine, for_new_length, largest_task, resolve
+from sfbd.config.schema import Config
+from sfbd.config.settings import Settings, settings_of, validate
 from sfbd.data.dataset import open_dataset
+from sfbd.data.pool import Pool
 from sfbd.diffusion.precondition import Denoiser
 from sfbd.errors import SfbdError
-from sfbd.model_files import ModelSpec
-from sfbd.pool import Pool
-from sfbd.resolve import Machine, for_new_length, largest_task, resolve
-from sfbd.settings import Settings, settings_of, validate
-from sfbd.warm_start import read_start
+from sfbd.model.files import ModelSpec
+from sfbd.training.warm_start import read_start
 from sfbd_services.trainer.checkpoint import Checkpoint, newest_checkpoint
 from sfbd_services.trainer.run_folder import RunFolder
 

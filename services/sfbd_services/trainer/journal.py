@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from sfbd.pictures import grid
-from sfbd.pixels import to_bytes
-from sfbd.settings import toml_lines
+from sfbd.config.settings import toml_lines
+from sfbd.data.pixels import to_bytes
+from sfbd.output.pictures import grid
 from sfbd_services.disk import write_file
 from sfbd_services.periodic import repeating
 from sfbd_services.report.history import History

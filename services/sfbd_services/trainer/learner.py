@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sfbd.config import Config
+from sfbd.config.schema import Config
 from sfbd.device import STEPS_WORTH_COMPILING, can_compile, out_of_memory, pick_dtype
 from sfbd.diffusion.augment import augment, jitter
-from sfbd.diffusion.ema import ema_weight
-from sfbd.diffusion.flat import Layout
 from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
-from sfbd.diffusion.optimizer import Optimizer
 from sfbd.diffusion.precondition import Denoiser
-from sfbd.model_files import ModelSpec
+from sfbd.model.files import ModelSpec
+from sfbd.training.ema import ema_weight
+from sfbd.training.flat import Layout
+from sfbd.training.optimizer import Optimizer
 from sfbd_services.trainer.batches import Batch
 from sfbd_services.trainer.ranks import Ranks
 

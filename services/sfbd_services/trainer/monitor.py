@@ -8,11 +8,11 @@ from typing import Any
 import grpc
 import numpy as np
 
-from sfbd.config import Config
+from sfbd.config.schema import Config
+from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.flow.gamma import GammaController
 from sfbd.flow.ledger import Task
-from sfbd.pool import Pool
 from sfbd.v1.evaluation_pb2 import EvaluateAnswer, EvaluateTask, ReferenceChunk, ReferencesRequest
 from sfbd.v1.evaluation_pb2_grpc import EvaluationServicer
 from sfbd_services.rpc.codec import CHUNK_BYTES, decode_images, encode_images

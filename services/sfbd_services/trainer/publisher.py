@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from sfbd.model_files import ModelFiles, ModelSpec
+from sfbd.model.files import ModelFiles, ModelSpec
 
 Weights = dict[str, np.ndarray]
 

@@ -9,11 +9,11 @@ from typing import Any
 import grpc
 import numpy as np
 
-from sfbd.config import Config
+from sfbd.config.schema import Config
+from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.flow.ledger import Task
 from sfbd.flow.schedule import Refresh
-from sfbd.pool import Pool
 from sfbd.quality.health import Drift
 from sfbd.v1.denoising_pb2 import DenoiseAnswer, DenoiseTask
 from sfbd.v1.denoising_pb2_grpc import DenoisingServicer

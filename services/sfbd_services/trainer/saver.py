@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from sfbd.card import model_card
-from sfbd.model_files import ModelFiles
+from sfbd.model.card import model_card
+from sfbd.model.files import ModelFiles
 from sfbd_services.trainer.checkpoint import write_checkpoint
 from sfbd_services.trainer.control import Control
 from sfbd_services.trainer.job import Job

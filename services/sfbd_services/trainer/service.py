@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from sfbd.config.resolve import Machine
+from sfbd.config.settings import Settings, toml_lines
+from sfbd.data.pool import Pool
 from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
-from sfbd.pool import Pool
-from sfbd.resolve import Machine
-from sfbd.settings import Settings, toml_lines
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.addresses import Address
 from sfbd_services.cache.redis_cache import RedisCache

@@ -10,13 +10,13 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from sfbd.config import Solver
+from sfbd.config.schema import Solver
+from sfbd.data.pixels import to_bytes
 from sfbd.device import inference_batch, out_of_memory, pick_device, pick_dtype
 from sfbd.diffusion.precondition import Denoiser
 from sfbd.diffusion.solvers import SOLVERS, noise_grid
 from sfbd.errors import SfbdError
-from sfbd.model_files import WEIGHTS, ModelFiles, ModelSpec
-from sfbd.pixels import to_bytes
+from sfbd.model.files import WEIGHTS, ModelFiles, ModelSpec
 
 DEFAULT_GUIDANCE = 2.0
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sfbd.data import arrays, dicom, files, image_files, named, parquet
 from sfbd.data.dataset import MANIFEST
-from sfbd.data.entries import Listing
+from sfbd.data.readers import arrays, dicom, files, image_files, named, parquet
+from sfbd.data.readers.entries import Listing
 from sfbd.errors import SfbdError
 
 SourceLike = str | os.PathLike[str] | np.ndarray

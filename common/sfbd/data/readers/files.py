@@ -12,8 +12,8 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
-from sfbd.data import dicom, image_files
-from sfbd.data.entries import Entry, Listing, Picture
+from sfbd.data.readers import dicom, image_files
+from sfbd.data.readers.entries import Entry, Listing, Picture
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_MEMBER_BYTES
 

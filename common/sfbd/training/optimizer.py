@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from sfbd.config import Training
-from sfbd.diffusion.flat import Layout
+from sfbd.config.schema import Training
+from sfbd.training.flat import Layout
 
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ_STEPS = 4

@@ -6,11 +6,11 @@ from typing import Self
 
 import torch
 
-from sfbd.config import Config
+from sfbd.config.schema import Config
+from sfbd.config.settings import Settings, read_preset, settings_of, validate
+from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_MESSAGE_BYTES
-from sfbd.pool import Pool
-from sfbd.settings import Settings, read_preset, settings_of, validate
 
 _PRETRAIN_SHARE = 0.25
 _TURNOVERS = 3, 6

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sfbd.config import Config, Training
-from sfbd.pool import Pool
+from sfbd.config.schema import Config, Training
+from sfbd.data.pool import Pool
 
 CLEAN, NOISY, CACHED = range(3)
 _MARGIN = 1.001

@@ -10,8 +10,8 @@ from typing import IO
 
 import numpy as np
 
-from sfbd.data.entries import ArrayEntry, Entry, Listing, check_pixels
-from sfbd.data.files import ARCHIVE_ERRORS
+from sfbd.data.readers.entries import ArrayEntry, Entry, Listing, check_pixels
+from sfbd.data.readers.files import ARCHIVE_ERRORS
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_MEMBER_BYTES
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
-from sfbd.config import Natural, Network, Sampler, Scale, Section, Solver
+from sfbd.config.schema import Natural, Network, Sampler, Scale, Section, Solver
 from sfbd.errors import SfbdError
 
 FORMAT = 1

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps
 from PIL.ExifTags import Base as Tag
 
-from sfbd.data.entries import Entry, Picture, check_pixels, too_many_pixels
+from sfbd.data.readers.entries import Entry, Picture, check_pixels, too_many_pixels
 
 # Not everything that Pillow opens: it hands EPS to Ghostscript, and others are stubs or icons.
 _WANTED = {"JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "JPEG2000", "PPM"}

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sfbd.config import Network
+from sfbd.config.schema import Network
 from sfbd.diffusion.augment import AUGMENT_LABELS
-from sfbd.diffusion.layers import label_table, pad_to_multiple
 from sfbd.errors import SfbdError
+from sfbd.networks.layers import label_table, pad_to_multiple
 
 
 class DiffusersUNet(nn.Module):

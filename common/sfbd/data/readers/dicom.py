@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sfbd.data.entries import Entry, NotAnImage, Picture, check_pixels
-from sfbd.data.extras import require
+from sfbd.data.readers.entries import Entry, NotAnImage, Picture, check_pixels
+from sfbd.data.readers.extras import require
 
 SUFFIXES = {".dcm", ".dicom", ".ima"}
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sfbd.config import Config
-from sfbd.pool import Pool
+from sfbd.config.schema import Config
+from sfbd.data.pool import Pool
 
 _METHODS = {
     "online": "Online SFBD",

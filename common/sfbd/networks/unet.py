@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sfbd.config import Network
-from sfbd.diffusion.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
-from sfbd.diffusion.norm import GroupNorm
-from sfbd.diffusion.winograd import WinogradConv
+from sfbd.config.schema import Network
+from sfbd.networks.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
+from sfbd.networks.norm import GroupNorm
+from sfbd.networks.winograd import WinogradConv
 
 _SUM_SCALE = 0.5**0.5
 _ATTENTION_SIDES = range(9, 17)

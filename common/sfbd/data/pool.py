@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sfbd.config import Scale
+from sfbd.config.schema import Scale
 from sfbd.data.dataset import Dataset
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sfbd.config import Network
-from sfbd.diffusion.layers import Conditioning, conv, dropout, pad_to_multiple
-from sfbd.diffusion.norm import GroupNorm
+from sfbd.config.schema import Network
+from sfbd.networks.layers import Conditioning, conv, dropout, pad_to_multiple
+from sfbd.networks.norm import GroupNorm
 
 
 class Block(nn.Module):

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from sfbd.data.arrays import list_array
-from sfbd.data.entries import Entry, Listing, Picture
-from sfbd.data.image_files import ImageEntry
+from sfbd.data.readers.arrays import list_array
+from sfbd.data.readers.entries import Entry, Listing, Picture
+from sfbd.data.readers.image_files import ImageEntry
 from sfbd.errors import SfbdError
 
 NAMES = ("cifar10", "celeba", "fashion-mnist")

@@ -1,6 +1,6 @@
 """The exponential moving average of the weights."""
 
-from sfbd.config import Training
+from sfbd.config.schema import Training
 
 
 def ema_weight(train: Training, step: int) -> float:

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sfbd.config import Config
+from sfbd.config.schema import Config
 from sfbd.errors import SfbdError
 
 Settings = dict[str, Any]
 """Values by dotted key, such as `train.steps`."""
 
-_PRESETS = files("sfbd") / "presets"
+_PRESETS = files("sfbd.config") / "presets"
 _SHORTCUTS = {
     "gamma": "flow.gamma",
     "steps": "train.steps",

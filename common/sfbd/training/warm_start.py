@@ -6,11 +6,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from sfbd.diffusion.pretrained import read_pretrained
+from sfbd.config.settings import Settings, flatten
 from sfbd.errors import SfbdError
-from sfbd.model import is_model
-from sfbd.model_files import ModelFiles
-from sfbd.settings import Settings, flatten
+from sfbd.model.files import ModelFiles
+from sfbd.model.trained import is_model
+from sfbd.networks.pretrained import read_pretrained
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Every setting of a run. `sfbd.resolve` fills in those whose default depends on the job."""
+"""Every setting of a run. `sfbd.config.resolve` fills in those whose default depends on the job."""
 
 from typing import Annotated, Any, Literal, Self
 

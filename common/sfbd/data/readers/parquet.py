@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sfbd.data.entries import Entry, Listing
-from sfbd.data.extras import require
-from sfbd.data.image_files import ImageEntry
+from sfbd.data.readers.entries import Entry, Listing
+from sfbd.data.readers.extras import require
+from sfbd.data.readers.image_files import ImageEntry
 from sfbd.errors import SfbdError
 
 _LABEL_COLUMNS = ("label", "labels", "fine_label")

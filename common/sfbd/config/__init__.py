@@ -1,0 +1,1 @@
+"""The settings: their schema, the presets, and how a job's defaults are resolved."""

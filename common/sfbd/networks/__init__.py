@@ -1,0 +1,1 @@
+"""The U-Nets, the diffusers wrapper and their CPU kernels."""

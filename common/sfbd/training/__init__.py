@@ -1,0 +1,1 @@
+"""What a step trains on, its objective, and how the weights move."""
