@@ -11,7 +11,7 @@ from benchmarks.faults.kinds import KINDS, Accident
 from benchmarks.faults.system import WORKERS, System
 from harness import saved, wait_for
 from sfbd_services import AdminClient
-from sfbd_services.trainer.checkpoint import read_checkpoint
+from sfbd_services.trainer.run.checkpoint import read_checkpoint
 
 _POLL_SECONDS = 0.25
 

@@ -18,7 +18,7 @@ from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.diffusion.augment import AUGMENT_LABELS
 from sfbd.networks.unet import UNet
 from sfbd.networks.winograd import WinogradConv
-from sfbd_services.local import train_locally
+from sfbd_services.local.training import train_locally
 from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.service import Hosting
 

@@ -19,7 +19,12 @@ T = TypeVar("T")
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        *("harness", "sfbd_services.cli", "sfbd_services.local", "sfbd_services.denoiser.worker"),
+        *(
+            "harness",
+            "sfbd_services.cli",
+            "sfbd_services.local.training",
+            "sfbd_services.denoiser.worker",
+        ),
         *("sfbd_services.evaluator.worker", "torch_fidelity"),
     ]
 )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import sfbd
-from sfbd_services.trainer.checkpoint import newest_checkpoint
+from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
 TINY: dict[str, Any] = {
     "preset": "demo",

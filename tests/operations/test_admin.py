@@ -14,7 +14,7 @@ from sfbd.v1.admin_pb2 import SetGammaRequest
 from sfbd.v1.admin_pb2_grpc import AdminStub
 from sfbd_services import AdminClient
 from sfbd_services.rpc.connection import Connection
-from sfbd_services.trainer.checkpoint import newest_checkpoint
+from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
 SLOTS, ROUND_STEPS = 40, 4
 

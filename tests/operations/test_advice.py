@@ -11,7 +11,7 @@ from sfbd_services import AdminClient
 from sfbd_services.cli.display import lines
 from sfbd_services.denoiser.worker import DenoiserWorker
 from sfbd_services.evaluator.worker import EvaluatorWorker
-from sfbd_services.trainer.advice import Recent, advice, stale_figures
+from sfbd_services.trainer.observe.advice import Recent, advice, stale_figures
 
 SETTINGS = {"preset": "", "flow.pacing": "async", "flow.round_steps": 20, "eval.every": 100}
 HEALTHY = {

@@ -19,7 +19,7 @@ from sfbd_services.addresses import Address
 from sfbd_services.metrics import MetricsEndpoint
 from sfbd_services.rpc.credentials import Secrets
 from sfbd_services.rpc.worker_metrics import WorkerMetrics
-from sfbd_services.trainer.metrics import TrainerMetrics
+from sfbd_services.trainer.observe.metrics import TrainerMetrics
 
 ROOT = Path(__file__).parents[2]
 

@@ -27,7 +27,7 @@ def test_a_finished_report_is_self_contained_and_keeps_names_as_text(tiny_datase
 
 
 def test_the_report_is_refreshed_during_the_run(tiny_dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("sfbd_services.trainer.journal._REPORT_SECONDS", 0.2)
+    monkeypatch.setattr("sfbd_services.trainer.observe.journal._REPORT_SECONDS", 0.2)
     report = tmp_path / "run/report.html"
     with Training(tiny_dataset, report.parent, ENDLESS):
         admin = AdminClient(report.parent)

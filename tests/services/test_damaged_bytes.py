@@ -15,7 +15,11 @@ from sfbd import SfbdError
 from sfbd.model.files import ModelFiles
 from sfbd.v1.tensor_pb2 import Images
 from sfbd_services.rpc.codec import decode_images, encode_images
-from sfbd_services.trainer.checkpoint import DamagedCheckpoint, read_checkpoint, write_checkpoint
+from sfbd_services.trainer.run.checkpoint import (
+    DamagedCheckpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
 
 QUICK = settings(
     max_examples=200,

@@ -21,7 +21,7 @@ from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.denoiser.worker import DenoiserWorker
 from sfbd_services.rpc import worker as worker_module
 from sfbd_services.rpc.connection import Connection
-from sfbd_services.trainer import board
+from sfbd_services.trainer.flow import board
 
 
 def denoiser():

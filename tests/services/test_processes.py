@@ -14,7 +14,7 @@ import sfbd
 from harness import TINY, free_port, is_alive, options, saved, train, wait_for
 from sfbd import SfbdError
 from sfbd_services import AdminClient
-from sfbd_services.trainer.checkpoint import newest_checkpoint
+from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
 ENDLESS = {"train.steps": 10**6, "checkpoint.every_seconds": 3600}
 

@@ -12,9 +12,9 @@ from services.steering import after_step, save_at, stop_at
 from sfbd import SfbdError, load
 from sfbd.model.files import ModelFiles
 from sfbd_services.cache.redis_server import RedisServer
-from sfbd_services.trainer import saver
-from sfbd_services.trainer.checkpoint import newest_checkpoint, read_checkpoint
-from sfbd_services.trainer.store import Store
+from sfbd_services.trainer.flow.store import Store
+from sfbd_services.trainer.run import saver
+from sfbd_services.trainer.run.checkpoint import newest_checkpoint, read_checkpoint
 
 
 def files(run):

@@ -12,7 +12,7 @@ from sfbd import corrupt
 from sfbd.config.resolve import Machine, resolve
 from sfbd.device import inference_batch
 from sfbd.diffusion.precondition import Denoiser
-from sfbd_services.trainer.job import open_pool
+from sfbd_services.trainer.run.job import open_pool
 
 
 class PeakBytes(TorchDispatchMode):

@@ -13,7 +13,7 @@ from sfbd.config.resolve import Machine, resolve
 from sfbd.data.pixels import to_unit
 from sfbd.data.pool import Pool
 from sfbd.model.trained import Model
-from sfbd_services.trainer.job import Job
+from sfbd_services.trainer.run.job import Job
 
 LEARNS = {"train.steps": 120, "train.pretrain_steps": 40, "train.batch_size": 16}
 LEARNS |= {"flow.round_steps": 20, "flow.task_size": 64, "sample.levels": 8}

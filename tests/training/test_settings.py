@@ -4,7 +4,7 @@ from sfbd import SfbdError
 from sfbd.config.resolve import Machine, for_new_length, resolve
 from sfbd.config.settings import gather, read_pair, settings_of, toml_lines
 from sfbd.data.pool import Pool
-from sfbd_services.trainer.job import Job
+from sfbd_services.trainer.run.job import Job
 
 CPU, GPU = Machine(gpu=False), Machine(gpu=True)
 

@@ -41,7 +41,7 @@ def demo(
     from sfbd.data.pixels import to_bytes
     from sfbd.model.trained import load
     from sfbd.output.pictures import save_sheet
-    from sfbd_services.local import train_locally
+    from sfbd_services.local.training import train_locally
     from sfbd_services.trainer.service import Hosting
 
     asked = gather(None, {"eval.extractor": "random"}, preset="demo", steps=steps)

@@ -133,8 +133,8 @@ def train(
         raise SfbdError("give --out RUN, a folder for the run")
 
     from sfbd_services.cache.redis_server import RedisServer
-    from sfbd_services.local import train_locally
-    from sfbd_services.trainer.metrics import TrainerMetrics
+    from sfbd_services.local.training import train_locally
+    from sfbd_services.trainer.observe.metrics import TrainerMetrics
     from sfbd_services.trainer.service import Companion, Hosting, run_trainer
 
     companions: list[Companion] = [show_progress]
@@ -177,7 +177,7 @@ def _hide_password(url: str | None) -> None:
 def show_progress(leader: "Leader") -> AbstractContextManager[None]:
     from sfbd_services.cli.display import following
     from sfbd_services.rpc.status import status_fields
-    from sfbd_services.trainer.status import status_of
+    from sfbd_services.trainer.observe.status import status_of
 
     return following(lambda: status_fields(status_of(leader)))
 
@@ -188,8 +188,8 @@ def _print_plan(
     from sfbd.config.resolve import Machine
     from sfbd.config.settings import toml_lines
     from sfbd.device import pick_device
-    from sfbd_services.trainer.job import open_pool, plan_job
-    from sfbd_services.trainer.run_folder import RunFolder
+    from sfbd_services.trainer.run.job import open_pool, plan_job
+    from sfbd_services.trainer.run.run_folder import RunFolder
 
     machine = Machine.of(pick_device(device), 1, not alone)
     job = plan_job(open_pool(datasets), RunFolder(out) if out else None, asked, machine)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from sfbd.errors import SfbdError
 from sfbd_services.disk import write_file
-from sfbd_services.trainer.run_folder import RunFolder
+from sfbd_services.trainer.run.run_folder import RunFolder
 
 Gamma = float | Literal["auto"]
 

@@ -7,17 +7,17 @@ from contextlib import suppress
 from sfbd.errors import SfbdError
 from sfbd.flow.schedule import Rounds
 from sfbd_services.cache.redis_cache import RedisCache
-from sfbd_services.trainer.checkpoint import Checkpoint
 from sfbd_services.trainer.control import Control
-from sfbd_services.trainer.job import Job
+from sfbd_services.trainer.flow.monitor import Monitor
+from sfbd_services.trainer.flow.publisher import Publisher
+from sfbd_services.trainer.flow.refresher import Refresher
+from sfbd_services.trainer.flow.store import Store
 from sfbd_services.trainer.learner import Learner
-from sfbd_services.trainer.monitor import Monitor
-from sfbd_services.trainer.progress import Progress
-from sfbd_services.trainer.publisher import Publisher
-from sfbd_services.trainer.refresher import Refresher
-from sfbd_services.trainer.run_folder import RunFolder
-from sfbd_services.trainer.saver import Saver, Snapshot
-from sfbd_services.trainer.store import Store
+from sfbd_services.trainer.observe.progress import Progress
+from sfbd_services.trainer.run.checkpoint import Checkpoint
+from sfbd_services.trainer.run.job import Job
+from sfbd_services.trainer.run.run_folder import RunFolder
+from sfbd_services.trainer.run.saver import Saver, Snapshot
 
 TALLY_STEPS = 20
 _MOST_SKIPPED_STEPS_IN_A_ROW = 60

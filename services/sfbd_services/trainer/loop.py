@@ -7,10 +7,10 @@ from sfbd.flow.schedule import Rounds
 from sfbd_services.cache.base import CacheFault
 from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.trainer.batches import Batch, Batches
-from sfbd_services.trainer.job import Job
 from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.ranks import Ranks
+from sfbd_services.trainer.run.job import Job
 
 _GO, _NO_BATCH, _STOP = range(3)
 

@@ -19,16 +19,16 @@ from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.disk import write_file
 from sfbd_services.signals import Interrupted, Signals, catching_signals
-from sfbd_services.trainer.checkpoint import set_aside_later
-from sfbd_services.trainer.job import Job, open_pool, plan_job, rebuild_job
-from sfbd_services.trainer.journal import Journal
+from sfbd_services.trainer.api.server import serving
 from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.loop import run_loop
+from sfbd_services.trainer.observe.journal import Journal
+from sfbd_services.trainer.observe.status import status_of
 from sfbd_services.trainer.ranks import Ranks, join_ranks
-from sfbd_services.trainer.run_folder import RunFolder
-from sfbd_services.trainer.server import serving
-from sfbd_services.trainer.status import status_of
+from sfbd_services.trainer.run.checkpoint import set_aside_later
+from sfbd_services.trainer.run.job import Job, open_pool, plan_job, rebuild_job
+from sfbd_services.trainer.run.run_folder import RunFolder
 
 Companion = Callable[[Leader], AbstractContextManager[object]]
 """Something that runs beside rank 0 for as long as it trains, such as a progress display."""

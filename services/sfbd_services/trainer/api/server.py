@@ -22,10 +22,10 @@ from sfbd_services.rpc import options
 from sfbd_services.rpc.codec import CHUNK_BYTES
 from sfbd_services.rpc.connection import Connection
 from sfbd_services.rpc.credentials import Secrets, TokenCheck
-from sfbd_services.trainer.admin_service import AdminService
-from sfbd_services.trainer.journal import Journal
+from sfbd_services.trainer.api.admin_service import AdminService
+from sfbd_services.trainer.flow.publisher import Publisher
 from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.publisher import Publisher
+from sfbd_services.trainer.observe.journal import Journal
 
 _SERVICES = [f"sfbd.v1.{name}" for name in ("Admin", "Denoising", "Evaluation", "Weights")]
 # An open stream holds a thread, and a worker of either kind may have two open.

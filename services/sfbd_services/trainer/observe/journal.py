@@ -17,7 +17,7 @@ from sfbd_services.report.history import History
 from sfbd_services.report.page import page
 from sfbd_services.rpc.status import status_fields
 from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.status import status_of
+from sfbd_services.trainer.observe.status import status_of
 
 _LINES_A_RUN = 5000
 _REPORT_SECONDS = 10

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sfbd.errors import SfbdError
-from sfbd_services.trainer.board import Board
+from sfbd_services.trainer.flow.board import Board
 from sfbd_services.trainer.leader import Leader
 
 _POLL_SECONDS = 0.25

@@ -14,9 +14,9 @@ from sfbd.flow.gamma import check_gamma
 from sfbd.limits import MAX_WATCHERS
 from sfbd.v1.admin_pb2 import SetGammaRequest, Status
 from sfbd.v1.admin_pb2_grpc import AdminServicer
-from sfbd_services.trainer.journal import Journal
 from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.status import status_of
+from sfbd_services.trainer.observe.journal import Journal
+from sfbd_services.trainer.observe.status import status_of
 
 Context = grpc.ServicerContext
 

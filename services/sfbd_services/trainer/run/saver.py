@@ -11,10 +11,10 @@ import numpy as np
 
 from sfbd.model.card import model_card
 from sfbd.model.files import ModelFiles
-from sfbd_services.trainer.checkpoint import write_checkpoint
 from sfbd_services.trainer.control import Control
-from sfbd_services.trainer.job import Job
-from sfbd_services.trainer.run_folder import RunFolder
+from sfbd_services.trainer.run.checkpoint import write_checkpoint
+from sfbd_services.trainer.run.job import Job
+from sfbd_services.trainer.run.run_folder import RunFolder
 
 _RETRY_SECONDS = 10
 

@@ -17,8 +17,8 @@ from sfbd.diffusion.precondition import Denoiser
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelSpec
 from sfbd.training.warm_start import read_start
-from sfbd_services.trainer.checkpoint import Checkpoint, newest_checkpoint
-from sfbd_services.trainer.run_folder import RunFolder
+from sfbd_services.trainer.run.checkpoint import Checkpoint, newest_checkpoint
+from sfbd_services.trainer.run.run_folder import RunFolder
 
 _FIXED_FOR_A_RUN = (
     *("preset", "method", "init", "conditional", "network.", "scale."),

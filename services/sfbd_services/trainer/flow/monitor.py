@@ -16,9 +16,9 @@ from sfbd.flow.ledger import Task
 from sfbd.v1.evaluation_pb2 import EvaluateAnswer, EvaluateTask, ReferenceChunk, ReferencesRequest
 from sfbd.v1.evaluation_pb2_grpc import EvaluationServicer
 from sfbd_services.rpc.codec import CHUNK_BYTES, decode_images, encode_images
-from sfbd_services.trainer.board import Board
 from sfbd_services.trainer.control import Control
-from sfbd_services.trainer.publisher import Publisher
+from sfbd_services.trainer.flow.board import Board
+from sfbd_services.trainer.flow.publisher import Publisher
 
 FIGURES = ("kid", "noisy_kid", "copy_rate")
 _MOST_REFERENCES = 1000

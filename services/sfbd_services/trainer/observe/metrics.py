@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from sfbd_services.rpc.status import status_fields
 from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.status import PHASES, status_of
+from sfbd_services.trainer.observe.status import PHASES, status_of
 
 _GAUGES = {
     "step": "Optimiser steps taken.",

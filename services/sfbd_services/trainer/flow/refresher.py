@@ -18,10 +18,10 @@ from sfbd.quality.health import Drift
 from sfbd.v1.denoising_pb2 import DenoiseAnswer, DenoiseTask
 from sfbd.v1.denoising_pb2_grpc import DenoisingServicer
 from sfbd_services.rpc.codec import decode_images, encode_images
-from sfbd_services.trainer.board import Board
 from sfbd_services.trainer.control import Control
-from sfbd_services.trainer.publisher import Publisher
-from sfbd_services.trainer.store import Store
+from sfbd_services.trainer.flow.board import Board
+from sfbd_services.trainer.flow.publisher import Publisher
+from sfbd_services.trainer.flow.store import Store
 
 _RECENT_ROUNDS = 20
 _DEBT_ROUNDS = 4

@@ -3,8 +3,8 @@
 import time
 
 from sfbd.v1.admin_pb2 import Status
-from sfbd_services.trainer.advice import Recent, advice, stale_figures
 from sfbd_services.trainer.leader import Leader
+from sfbd_services.trainer.observe.advice import Recent, advice, stale_figures
 
 PHASES = ("pretraining", "filling", "training", "paused", "finished", "stopped")
 

@@ -13,7 +13,7 @@ from sfbd.flow.ledger import Ledger, Result, Task
 from sfbd.limits import MAX_WORKERS
 from sfbd.v1.weights_pb2 import VersionRange
 from sfbd_services.trainer.control import Control
-from sfbd_services.trainer.publisher import Publisher
+from sfbd_services.trainer.flow.publisher import Publisher
 
 _POLL_SECONDS = 0.5
 

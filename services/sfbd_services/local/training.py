@@ -15,7 +15,7 @@ from sfbd.errors import SfbdError
 from sfbd.quality.features import default_extractor
 from sfbd.quality.weights import fetch_weights
 from sfbd_services.cache.redis_server import RedisServer
-from sfbd_services.supervisor import own_workers
+from sfbd_services.local.supervisor import own_workers
 from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.service import Hosting, run_trainer
 

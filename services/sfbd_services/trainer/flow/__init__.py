@@ -1,0 +1,1 @@
+"""The trainer's side of the flow: tasks, published weights and the cache."""
