@@ -28,6 +28,10 @@ class Plan(NamedTuple):
     """The image's index in its source."""
     jittered: np.ndarray
     unlabelled: np.ndarray
+    consistency: np.ndarray
+
+    def share(self, rank: int, ranks: int) -> "Plan":
+        return Plan(*(values[rank::ranks] for values in self))
 
 
 def plan_step(config: Config, pool: Pool, step: int) -> Plan:
@@ -60,6 +64,7 @@ def plan_step(config: Config, pool: Pool, step: int) -> Plan:
     else:
         clean = (usable == 0) | has_clean & chance(train.jitter * fading(1, _JITTER_REACH))
         source = np.where(clean, CLEAN, NOISY)
+    rolled = np.zeros(size, bool)
     if consistency:
         rolled = (sigma * _MARGIN < quietest) & chance(0.5) | (usable == 0) & (not has_clean)
         source[rolled], usable[rolled] = NOISY, len(noise)
@@ -71,7 +76,7 @@ def plan_step(config: Config, pool: Pool, step: int) -> Plan:
     slots = np.where(favoured, faithful, len(noise))
     place = random.integers(np.choose(source, [len(pool.clean), usable, slots]))
     jittered = (source == CLEAN) & (sigma < _JITTER_REACH * quietest) & chance(train.jitter)
-    return Plan(sigma, source, place, jittered, chance(train.label_dropout))
+    return Plan(sigma, source, place, jittered, chance(train.label_dropout), rolled)
 
 
 def _draw_sigmas(train: Training, lowest: float, random: np.random.Generator) -> np.ndarray:

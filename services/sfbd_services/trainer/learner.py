@@ -8,14 +8,13 @@ from torch import Tensor, nn
 
 from sfbd.config.schema import Config
 from sfbd.device import STEPS_WORTH_COMPILING, can_compile, out_of_memory, pick_dtype
-from sfbd.diffusion.augment import augment, jitter
-from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
 from sfbd.diffusion.precondition import Denoiser
 from sfbd.model.files import ModelSpec
+from sfbd.training.batch import Batch
 from sfbd.training.ema import ema_weight
 from sfbd.training.flat import Layout
+from sfbd.training.objective import batch_losses
 from sfbd.training.optimizer import Optimizer
-from sfbd_services.trainer.batches import Batch
 from sfbd_services.trainer.ranks import Ranks
 
 
@@ -74,14 +73,14 @@ class Learner:
 
         self._gradients.zero_()
         total = self._tally.new_zeros(())
-        starts = range(0, len(batch.images), train.micro_batch)
+        parts = batch.split(train.micro_batch)
         with out_of_memory(f"lower train.micro_batch from {train.micro_batch}"):
-            for start in starts:
-                accumulating = ranks.size > 1 and start != starts[-1]
+            for part in parts:
+                accumulating = ranks.size > 1 and part is not parts[-1]
                 if train.compile == "graphs":
                     torch.compiler.cudagraph_mark_step_begin()
                 with self._forward.no_sync() if accumulating else nullcontext():  # type: ignore[operator]
-                    losses = self._losses(batch, slice(start, start + train.micro_batch))
+                    losses = batch_losses(config, part, ranks.device, self._forward, self._teacher)
                     # DDP averages over ranks, whose shares of the batch may be unequal.
                     loss = losses.sum() * (ranks.size / train.batch_size)
                     (loss * self._loss_scale).backward()
@@ -137,38 +136,9 @@ class Learner:
             return step
         return since % self._config.flow.round_steps
 
-    def _losses(self, batch: Batch, part: slice) -> Tensor:
-        config, device = self._config, self._ranks.device
-        images, floor, sigma, labels, jittered = (
-            tensor[part].to(device, non_blocking=True)
-            for tensor in (batch.images, batch.floor, batch.sigma, batch.labels, batch.jittered)
-        )
-        images = images.float()
-        if config.train.jitter:
-            images = torch.where(jittered.view(-1, 1, 1, 1), jitter(images), images)
-        images, warps = augment(images, floor.flatten() > 0, config.train.augment)
-        x = add_noise(images, floor, sigma)
-
-        rolled = (batch.floor[part] > batch.sigma[part]).flatten().nonzero().flatten()
-        if len(rolled):
-            rows = rolled.to(device, non_blocking=True)
-            # A network that follows its own latest weights can collapse to one pattern.
-            average = self._layout.views(self._vectors["ema"])
-
-            def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-                inputs = x, sigma, labels[rows], warps[rows]
-                return torch.func.functional_call(self._denoiser, average, inputs).clamp(-1, 1)
-
-            solver = config.denoise
-            self._denoiser.eval()
-            with torch.no_grad():
-                x[rows], images[rows] = consistency_pair(
-                    denoise, images[rows], floor[rows], sigma[rows], solver.sigma_min, solver.levels
-                )
-            self._denoiser.train()
-            floor = floor.index_fill(0, rows, 0)
-
-        prediction = self._forward(x, sigma, labels, warps)
-        if config.train.saturate:
-            prediction = saturate(prediction)
-        return denoising_loss(prediction, x, images, floor, sigma, config.scale.sigma_data)
+    def _teacher(self, *inputs: Tensor) -> Tensor:
+        self._denoiser.eval()
+        average = self._layout.views(self._vectors["ema"])
+        prediction = torch.func.functional_call(self._denoiser, average, inputs)
+        self._denoiser.train()
+        return prediction

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import closing
 
 from sfbd.flow.schedule import Rounds
+from sfbd.training.batch import Batch
 from sfbd_services.cache.base import CacheFault
 from sfbd_services.cache.redis_cache import RedisCache
-from sfbd_services.trainer.batches import Batch, Batches
+from sfbd_services.trainer.batches import Batches
 from sfbd_services.trainer.leader import Leader
 from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.ranks import Ranks

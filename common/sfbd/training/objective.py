@@ -1,0 +1,44 @@
+"""What M-Proj minimises: each image's loss, whichever source it came from."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from sfbd.config.schema import Config
+from sfbd.diffusion.augment import augment, jitter
+from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
+from sfbd.training.batch import Batch
+
+Predict = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+"""D(x, σ, labels, augmentation)."""
+
+
+def batch_losses(
+    config: Config, batch: Batch, device: torch.device, predict: Predict, teacher: Predict
+) -> Tensor:
+    """`teacher` has the averaged weights: a network that follows its own can collapse."""
+    rolled = batch.consistency.nonzero().flatten()  # On the host, so the device is never awaited.
+    batch = batch.map(lambda tensor: tensor.to(device, non_blocking=True))
+    images, held, sigma, labels = batch.images.float(), batch.held_sigma, batch.sigma, batch.labels
+    if config.train.jitter:
+        images = torch.where(batch.jittered.view(-1, 1, 1, 1), jitter(images), images)
+    images, warps = augment(images, held.flatten() > 0, config.train.augment)
+    x = add_noise(images, held, sigma)
+
+    if len(rolled):
+        rows, solver = rolled.to(device, non_blocking=True), config.denoise
+
+        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
+            return teacher(x, sigma, labels[rows], warps[rows]).clamp(-1, 1)
+
+        with torch.no_grad():
+            x[rows], images[rows] = consistency_pair(
+                denoise, images[rows], held[rows], sigma[rows], solver.sigma_min, solver.levels
+            )
+        held = held.index_fill(0, rows, 0)
+
+    prediction = predict(x, sigma, labels, warps)
+    if config.train.saturate:
+        prediction = saturate(prediction)
+    return denoising_loss(prediction, x, images, held, sigma, config.scale.sigma_data)
