@@ -11,9 +11,10 @@ import safetensors.numpy
 
 from sfbd.config.schema import Natural, Network, Sampler, Scale, Section, Solver
 from sfbd.errors import SfbdError
+from sfbd.output.staging import MODEL_WEIGHTS
 
 FORMAT = 1
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG, WEIGHTS = "config.json", MODEL_WEIGHTS
 
 
 class ModelSpec(Section):

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
 from sfbd.errors import SfbdError
+from sfbd.output.staging import new_output
 
 
 def write_images(
@@ -15,24 +15,13 @@ def write_images(
 ) -> None:
     """`batches` are uint8, N x H x W x C. PNGs are numbered from `first`."""
     as_array = out.suffix.lower() == ".npy"
-    if out.is_file() or (out.is_dir() and (as_array or any(out.iterdir()))):
-        raise SfbdError(f"{out} already exists: give another --out")
     if out.suffix.lower() in (".png", ".jpg", ".npz"):
         raise SfbdError(f"--out is a folder for PNG files, or FILE.npy, not {out.name}")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out if out.is_dir() else out.parent, prefix=".partial-") as scratch:
-        staged = Path(scratch) / "images"
+    with new_output(out, folder=not as_array, private=private) as staged:
         if as_array:
             _write_array(staged, batches, count)
         else:
             _write_pictures(staged, batches, first)
-        for path in [staged, *staged.glob("*")] if private else []:
-            path.chmod(0o700 if path.is_dir() else 0o600)
-        if out.is_dir():  # An empty folder of the user's, which may be a mount or the current one.
-            for path in list(staged.iterdir()):
-                path.rename(out / path.name)
-        else:
-            staged.rename(out)
 
 
 def _write_array(path: Path, batches: Iterable[np.ndarray], count: int) -> None:
@@ -49,7 +38,6 @@ def _write_array(path: Path, batches: Iterable[np.ndarray], count: int) -> None:
 
 
 def _write_pictures(folder: Path, batches: Iterable[np.ndarray], first: int) -> None:
-    folder.mkdir()
     for number, image in enumerate((image for batch in batches for image in batch), first):
         Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(
             folder / f"{number:06d}.png"
