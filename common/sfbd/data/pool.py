@@ -50,6 +50,7 @@ class Pool:
         self.fingerprints = [dataset.fingerprint for dataset in datasets]
         self.noise_levels = sorted({dataset.sigma for dataset in datasets})
         names = sorted({name for d in datasets for name in d.classes}) if conditional else []
+        label_of = {name: label for label, name in enumerate(names)}
 
         def join(parts: list[tuple[Dataset, np.ndarray, np.ndarray | None, float]]) -> ImageSet:
             sigmas, labels = [], []
@@ -58,7 +59,7 @@ class Pool:
                 if own is None or not names:
                     labels.append(np.full(len(images), -1))
                 else:
-                    labels.append(np.array([*map(names.index, dataset.classes), -1])[own])
+                    labels.append(np.array([*map(label_of.get, dataset.classes), -1])[own])
             return ImageSet([p[1] for p in parts], np.concatenate(sigmas), np.concatenate(labels))
 
         self.noisy = join([(d, d.noisy, d.noisy_labels, d.sigma) for d in datasets])
