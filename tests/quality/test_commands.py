@@ -1,5 +1,4 @@
 import json
-import stat
 import subprocess
 import sys
 import tracemalloc
@@ -16,14 +15,12 @@ from sfbd.config.schema import Network, Sampler, Scale, Solver
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelFiles, ModelSpec
 from sfbd.model.trained import Model, load
-from sfbd.quality import audit as auditing
 from sfbd.quality import inputs
-from sfbd.quality.audit import audit
 from sfbd.quality.copies import copy_rate
 from sfbd.quality.distances import fid, kid, pixel_distance
 from sfbd.quality.evaluation import evaluate
 from sfbd.quality.features import load_extractor
-from sfbd_services.cli.quality import app
+from sfbd_services.cli import app
 
 
 @pytest.fixture(autouse=True)
@@ -113,55 +110,15 @@ def test_grey_samples_meet_large_colour_references_in_colour():
 
 def test_a_model_is_measured_as_its_samples_are(model, files):
     np.save("drawn.npy", load(model).sample(6, seed=3))
-    for command in ("evaluate {} --reference originals", "audit {} --originals originals"):
-        direct = json.loads(run(command.format(model) + " --count 6 --seed 3 --json").stdout)
-        assert direct == json.loads(run(command.format("drawn.npy") + " --json").stdout)
-        assert direct["copy_rate"] == 0
-
-
-def test_audit_counts_copies_against_a_control_and_writes_nothing_unasked(files):
-    before = set(files.rglob("*"))
-    command = "audit samples.npy --originals originals --control control.npy"
-    result = json.loads(run(command + " --json").stdout)
-    assert (result["copy_rate"], result["copies"], result["originals_copied"]) == (0.25, 10, 10)
-    assert (result["originals"], result["mirrored_copies"]) == (60, 5)
-    assert (result["control"]["images"], result["control"]["copy_rate"]) == (30, 0)
-    assert "25.00%" in run(command).stdout
-    assert set(files.rglob("*")) == before
-
-
-def test_mirrored_copies_are_found_in_features(clothes):
-    assert audit(clothes[:10, ..., ::-1], clothes[:60]).feature_copy_rate == 1
-
-
-def test_the_sheet_is_private_even_over_a_public_file(files):
-    Path("pairs.png").touch(0o644)
-    run("audit samples.npy --originals originals --sheet pairs.png")
-    assert stat.S_IMODE(Path("pairs.png").stat().st_mode) == 0o600
-    assert Image.open("pairs.png").width > 12 * 28
-    assert not list(files.glob(".*"))
-
-
-def test_the_sheet_pairs_each_copy_with_its_original(clothes, tmp_path, monkeypatch):
-    drawn = {}
-    monkeypatch.setattr(auditing, "_save_private", lambda _, rows: drawn.update(rows))
-    samples = np.concatenate([clothes[100:110], clothes[20:23], clothes[30:33, ..., ::-1]])
-    audit(samples, clothes[[0, 0, 1, 1, *range(60)]], sheet=tmp_path / "pairs.png")
-    in_pixels, their_originals, in_features, theirs_too = drawn.values()
-    np.testing.assert_array_equal(in_pixels[:6], their_originals[:6])
-    np.testing.assert_array_equal(in_features[:6], theirs_too[:6])
+    command = "evaluate {} --reference originals"
+    direct = json.loads(run(command.format(model) + " --count 6 --seed 3 --json").stdout)
+    assert direct == json.loads(run(command.format("drawn.npy") + " --json").stdout)
+    assert direct["copy_rate"] == 0
 
 
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("audit {model} --originals originals --sheet {model}/pairs.png", "inside the model"),
-        ("audit samples.npy --originals originals --sheet originals/0.png", "inside originals"),
-        ("audit samples.npy --originals originals --sheet pairs.txt", r"a \.png file"),
-        ("audit samples.npy --originals originals --sheet no/pairs.png", "no folder no"),
-        ("audit samples.npy --originals originals/0.png", "2 different originals"),
-        ("audit samples.npy --originals originals --size 4", "too small"),
-        ("audit {model.parent} --originals originals", "is a run"),
         ("evaluate samples.npy --reference originals/0.png", "at least 4 images"),
         ("evaluate samples.npy --reference nowhere", "nowhere does not exist"),
         ("evaluate samples.npy --reference originals --count 5", "--count is for a MODEL"),

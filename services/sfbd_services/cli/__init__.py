@@ -10,7 +10,17 @@ from typing import NoReturn
 import typer
 
 from sfbd.errors import SfbdError
-from sfbd_services.cli import admin, data, demo, generate, quality, training, workers
+from sfbd_services.cli import (
+    admin,
+    audit,
+    data,
+    demo,
+    generate,
+    preview,
+    quality,
+    training,
+    workers,
+)
 from sfbd_services.signals import Interrupted
 
 app = typer.Typer(
@@ -18,7 +28,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They print local variables, which may be secrets.
 )
-for module in (demo, data, training, generate, quality, workers, admin):
+for module in (demo, preview, data, training, generate, quality, audit, workers, admin):
     app.add_typer(module.app)
 
 

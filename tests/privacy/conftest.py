@@ -1,0 +1,3 @@
+from quality.conftest import clothes
+
+__all__ = ["clothes"]
