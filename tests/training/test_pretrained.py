@@ -1,5 +1,7 @@
 """A diffusers model as a denoiser, against diffusers' own arithmetic."""
 
+import json
+
 import pytest
 import torch
 
@@ -35,10 +37,7 @@ def publish(folder, prediction="epsilon", **changes):
 @torch.no_grad()
 def test_euler_on_the_wrapper_is_diffusers_ddim(tmp_path, prediction):
     unet, scheduler = publish(tmp_path, prediction)
-    start = read_start(str(tmp_path), (3, 8, 8))
-    config = validate({"preset": ""} | start.settings)
-    denoiser = Denoiser(config.network, config.scale, (3, 8, 8), 0).eval()
-    denoiser.load_state_dict(start.weights, strict=False)
+    denoiser = wrap(tmp_path)
 
     scheduler.set_timesteps(5)
     kept = scheduler.alphas_cumprod[scheduler.timesteps]
@@ -49,6 +48,40 @@ def test_euler_on_the_wrapper_is_diffusers_ddim(tmp_path, prediction):
     for time in scheduler.timesteps:
         theirs = scheduler.step(unet(theirs, time).sample, time, theirs).prev_sample
     assert (ours - theirs).abs().max() < 1e-3 * theirs.abs().max()
+
+
+def wrap(folder, **schedule):
+    config = folder / "scheduler_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | schedule))
+    start = read_start(str(folder), (3, 8, 8))
+    settings = validate({"preset": ""} | start.settings)
+    denoiser = Denoiser(settings.network, settings.scale, (3, 8, 8), 0).eval()
+    denoiser.load_state_dict(start.weights, strict=False)
+    return denoiser
+
+
+@pytest.mark.parametrize(
+    "schedule", ["linear", "scaled_linear", "squaredcos_cap_v2", "laplace", "sigmoid"]
+)
+@torch.no_grad()
+def test_every_beta_schedule_gives_ddpms_own_estimate(tmp_path, schedule):
+    from diffusers import DDPMScheduler
+
+    unet, _ = publish(tmp_path)
+    denoiser = wrap(tmp_path, beta_schedule=schedule)
+    scheduler = DDPMScheduler(beta_schedule=schedule, clip_sample=False)
+    x, labels, kept = torch.randn(1, 3, 8, 8), torch.full((1,), -1), scheduler.alphas_cumprod[400]
+    theirs = scheduler.step(unet(x, 400).sample, 400, x).pred_original_sample
+    ours = denoiser(x / kept.sqrt(), ((1 - kept) / kept).sqrt().view(1, 1, 1, 1), labels)
+    assert (ours - theirs).abs().max() < 1e-3 * theirs.abs().max()
+    for sigma in (1e-4, 1e4):  # Beyond both ends of the schedule.
+        assert denoiser(x, torch.full((1, 1, 1, 1), sigma), labels).isfinite().all()
+
+
+def test_an_unknown_beta_schedule_is_named(tmp_path):
+    publish(tmp_path)
+    with pytest.raises(SfbdError, match="no beta schedule 'cubic'"):
+        wrap(tmp_path, beta_schedule="cubic")
 
 
 def test_a_colour_model_is_tuned_on_grey_classes_and_stands_alone(dataset, tmp_path):

@@ -26,9 +26,13 @@ class DiffusersUNet(nn.Module):
         self.unet = diffusers.UNet2DModel.from_config(
             source["unet"] | channels | {"class_embed_type": "identity", "dropout": network.dropout}
         )
-        scheduler = diffusers.DDIMScheduler.from_config(source["scheduler"])
+        try:
+            scheduler = diffusers.DDPMScheduler.from_config(source["scheduler"])
+        except NotImplementedError:
+            schedule = source["scheduler"]["beta_schedule"]
+            raise SfbdError(f"diffusers' DDPMScheduler has no beta schedule {schedule!r}") from None
         self.predicts = scheduler.config.prediction_type
-        kept = scheduler.alphas_cumprod.double().clamp(min=1e-12)
+        kept = scheduler.alphas_cumprod.double().clamp(1e-12, 1 - 1e-12)
         self.log_sigmas = nn.Buffer(((1 - kept) / kept).log().float() / 2, persistent=False)
         self.multiple = 2 ** (len(self.unet.config.block_out_channels) - 1)
         # Both start at zero, so that the wrapped model is at first unchanged.
