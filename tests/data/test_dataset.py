@@ -68,7 +68,7 @@ def test_a_missing_file_is_named(copy, name):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 1', '"format": 2', "format 2.*upgrade"),
+        ('"format": 2', '"format": 3', "format 3.*upgrade"),
         ('"sigma": 0.2', '"sigma": 0.3', "does not match its fingerprint"),
     ],
 )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,9 +11,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from sfbd.data.readers.entries import Kind
+from sfbd.data.scales import Range, deep_range
 from sfbd.errors import SfbdError
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "dataset.json"
 PIXEL_TYPE = np.dtype("<f2")
 LABEL_TYPE = np.dtype("<i4")
@@ -29,6 +30,8 @@ class Origin(BaseModel):
     insecure_seed: int | None
     scales: dict[Kind, tuple[float, float]]
     """The source values that became -1 and 1, for each kind of value that the source held."""
+    crop: tuple[PositiveInt, PositiveInt] | None = None
+    """The height and width cut from the centre of each source image. Format 1 has none."""
 
 
 class Manifest(BaseModel):
@@ -66,6 +69,20 @@ class Dataset:
     shape: tuple[int, int, int]
     fingerprint: str
     """Identifies the content, wherever the folder is."""
+    crop: tuple[int, int] | None = None
+    """The height and width cut from the centre of each source image, before any resize."""
+    scales: dict[Kind, Range] = field(default_factory=dict)
+    """The source values that became -1 and 1, for each kind of value that the source held."""
+
+    @property
+    def value_range(self) -> Range | None:
+        """Black and white in a source of integers deeper than 8 bits. Black may be negative."""
+        return deep_range(self.scales)
+
+
+def reading_options(dataset: Dataset) -> dict[str, Any]:
+    """The keywords with which `open_source` crops and scales images as the dataset's were."""
+    return {"crop": dataset.crop, "scales": dataset.scales}
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:
@@ -103,6 +120,8 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         classes=manifest.classes,
         shape=manifest.shape,
         fingerprint=fingerprint,
+        crop=manifest.origin.crop,
+        scales=manifest.origin.scales,
     )
 
 
@@ -116,7 +135,7 @@ def _read_manifest(path: Path) -> tuple[Manifest, str]:
         if fields["format"] > FORMAT:
             raise SfbdError(
                 f"the dataset {path} has format {fields['format']}, and this version of sfbd "
-                f"reads format {FORMAT}: upgrade sfbd"
+                f"reads up to format {FORMAT}: upgrade sfbd"
             )
         fingerprint = fields.pop("fingerprint")
         if fingerprint != _fingerprint(fields):

@@ -1,12 +1,26 @@
 """Brings a picture to the dataset's scale, size and channels."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image
 
 from sfbd.data.readers.entries import Picture
 from sfbd.data.scales import Range
+from sfbd.errors import SfbdError
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def cropped(name: str, picture: Picture, crop: tuple[int, int]) -> Picture:
+    """The centre of the picture, in its own pixels."""
+    height, width = picture.values.shape[:2]
+    if height < crop[0] or width < crop[1]:
+        raise SfbdError(f"{name} is {height}x{width}, smaller than --crop {crop[0]}x{crop[1]}")
+    top, left = (height - crop[0]) // 2, (width - crop[1]) // 2
+    box = np.s_[top : top + crop[0], left : left + crop[1]]
+    opacity = None if picture.opacity is None else picture.opacity[box]
+    return replace(picture, values=picture.values[box], opacity=opacity)
 
 
 def fit(picture: Picture, shape: tuple[int, int, int], scale: Range, clip: bool) -> np.ndarray:

@@ -7,6 +7,12 @@ from itertools import takewhile
 import numpy as np
 
 from sfbd.data.dataset import UNLABELLED
+from sfbd.data.sources import Source
+
+
+def image_classes(source: Source) -> list[str | None]:
+    """The class name of each image that `source.batches` yields, or None if it has none."""
+    return class_names([item.folders for item in source.items()])
 
 
 def class_names(folders: Sequence[tuple[str, ...]]) -> list[str | None]:

@@ -1,6 +1,7 @@
 """Decides which source values are black and white, once for a whole set of images."""
 
 import math
+from collections.abc import Mapping
 
 from sfbd.data.readers.entries import Kind
 from sfbd.errors import SfbdError
@@ -17,6 +18,12 @@ def union(first: Range | None, second: Range) -> Range:
 def check_range(stated: Range) -> None:
     if not -math.inf < stated[0] < stated[1] < math.inf:
         raise SfbdError(f"--range must run from low to high, not {stated[0]:g}:{stated[1]:g}")
+
+
+def deep_range(scales: Mapping[Kind, Range]) -> Range | None:
+    """The widest scale of integers, unless 8 bits hold it."""
+    deep = [scale for kind, scale in scales.items() if kind != "float" and scale != BYTE_RANGE]
+    return max(deep, key=lambda scale: scale[1] - scale[0], default=None)
 
 
 def infer_range(name: str, kind: Kind, extent: Range) -> Range:

@@ -7,14 +7,14 @@ size, the channels and the scale. Reading then streams it, so no original is eve
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sfbd.data.fitting import fit
+from sfbd.data.fitting import cropped, fit
 from sfbd.data.parallel import ordered_map
 from sfbd.data.pixels import to_bytes
 from sfbd.data.readers.entries import Entry, Kind, Listing, NotAnImage
@@ -54,6 +54,8 @@ class Source:
     clip: bool = True
     value_range: Range | None = None
     """The values of black and white in images that are not 8-bit, if the user stated them."""
+    crop: tuple[int, int] | None = None
+    known_scales: Mapping[Kind, Range] = field(default_factory=dict)
     first: str = ""
     """The image that set the size."""
     count: int = 0
@@ -70,7 +72,9 @@ class Source:
         return {
             kind: BYTE_RANGE
             if kind == "8-bit"
-            else self.value_range or infer_range(self.name, kind, extent)
+            else self.value_range
+            or self.known_scales.get(kind)
+            or infer_range(self.name, kind, extent)
             for kind, extent in self.extents.items()
         }
 
@@ -89,6 +93,8 @@ class Source:
 
         def read(position: int, entry: Entry) -> Item:
             picture = entry.decode()
+            if self.crop:
+                picture = cropped(entry.name, picture, self.crop)
             if not self.resize:
                 self.check_size(entry.name, picture.values.shape[:2])
             pixels = fit(picture, self.shape, scales[picture.kind], self.clip)
@@ -191,6 +197,8 @@ def open_source(
     source: SourceLike,
     *,
     size: Size | None = None,
+    crop: Size | None = None,
+    scales: Mapping[Kind, Range] | None = None,
     channels: int | None = None,
     layout: str | None = None,
     value_range: Range | None = None,
@@ -209,6 +217,7 @@ def open_source(
     if value_range is not None:
         check_range(value_range)
         value_range = (float(value_range[0]), float(value_range[1]))
+    size = crop if size is None else size
     if size is not None:
         height, width = map(operator.index, np.broadcast_to(size, 2))
         if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
@@ -217,6 +226,10 @@ def open_source(
     listing = list_source(source, layout, key, labels)
     opened = Source(name_of(source), listing, progress, clip=not noisy, value_range=value_range)
     opened.resize = size is not None and not noisy
+    opened.known_scales = scales or {}
+    if crop is not None:
+        rows, columns = map(operator.index, np.broadcast_to(crop, 2))
+        opened.crop = rows, columns
     opened.survey()
     if not opened.resize:
         height, width = opened.shape[1:]
