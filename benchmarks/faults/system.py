@@ -74,7 +74,8 @@ class System:
         for name, member in self.members.items():
             assert member.poll() is None, f"the {name} exited:\n{member.output[-3000:]}"
         with suppress(SfbdError):
-            return AdminClient(self.run).status()
+            status = AdminClient(self.run).status()
+            return {} if status["ending"] else status
         return {}
 
 

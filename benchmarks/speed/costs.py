@@ -22,10 +22,10 @@ from sfbd_services.cache.memory import MemoryCache
 from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.trainer.batches import Batches
+from sfbd_services.trainer.hosting import Hosting
 from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job
-from sfbd_services.trainer.service import Hosting
 
 _ROUND_STEPS, _REFRESHES_A_ROUND = 20, 50
 _ONLINE: Settings = {

@@ -23,7 +23,7 @@ from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.device import pick_device, pick_dtype
 from sfbd.diffusion.precondition import Denoiser
 from sfbd.model.trained import load
-from sfbd_services.trainer.service import Hosting
+from sfbd_services.trainer.hosting import Hosting
 
 _TOLERANCE = 0.1
 """A wrong kernel is off by about 1, and bfloat16 by a few hundredths."""

@@ -20,7 +20,7 @@ from sfbd.quality.audit import audit
 from sfbd.quality.evaluation import evaluate
 from sfbd.v1 import admin_pb2, admin_pb2_grpc, weights_pb2, weights_pb2_grpc
 from sfbd_services.rpc.connection import ADMIN_FILE, WORKER_FILE, Connection
-from sfbd_services.trainer.service import Hosting
+from sfbd_services.trainer.hosting import Hosting
 
 
 @dataclass(frozen=True)

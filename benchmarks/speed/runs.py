@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -19,8 +20,9 @@ from sfbd.diffusion.augment import AUGMENT_LABELS
 from sfbd.networks.unet import UNet
 from sfbd.networks.winograd import WinogradConv
 from sfbd_services.local.training import train_locally
-from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.service import Hosting
+from sfbd_services.trainer.flow.board import Role
+from sfbd_services.trainer.hosting import Hosting, Running
+from sfbd_services.trainer.lead.duties import Duties
 
 SIGMA = 0.2
 
@@ -72,25 +74,27 @@ def timed_run(dataset: Path, out: Path, settings: Settings, hosting: Hosting) ->
     timeline = Timeline()
 
     @contextmanager
-    def watch(leader: Leader) -> Iterator[None]:
-        config, before_step, finish = leader.job.config, leader.before_step, leader.finish
+    def watch(run: Running) -> Iterator[None]:
+        config, before_step, after_step = run.config, Duties.before_step, Duties.after_step
         timeline.batch_size = config.train.batch_size
 
-        def timed_before_step(step: int) -> None:
-            timeline.began[step] = clock()
-            before_step(step)
+        def timed_before_step(duties: Duties) -> None:
+            before_step(duties)
+            step = next(reversed(timeline.began))
             timeline.waited[step] = clock() - timeline.began[step]
 
-        def timed_finish() -> None:
-            timeline.began[leader.progress.step] = clock()
-            memory = psutil.Process().memory_info()
-            timeline.memory_bytes = memory.rss - getattr(memory, "shared", 0)
-            finish()
+        def timed_after_step(duties: Duties, taken: int) -> None:
+            after_step(duties, taken)
+            timeline.began[taken] = clock()
+            if taken == config.train.steps:
+                memory = psutil.Process().memory_info()
+                timeline.memory_bytes = memory.rss - getattr(memory, "shared", 0)
 
-        leader.before_step, leader.finish = timed_before_step, timed_finish
-        wait_for(lambda: leader.refresher.board.workers or not config.has_cache)
-        wait_for(lambda: leader.monitor.board.workers or not config.eval.every)
-        yield
+        wait_for(lambda: run.seats[Role.DENOISER]() or not config.has_cache)
+        wait_for(lambda: run.seats[Role.EVALUATOR]() or not config.eval.every)
+        timeline.began[run.status().step] = clock()
+        with patch.multiple(Duties, before_step=timed_before_step, after_step=timed_after_step):
+            yield
 
     train_locally([dataset], out, settings, replace(hosting, companions=[watch]))
     return timeline

@@ -19,7 +19,7 @@ from benchmarks.speed.recipe import DENOISING_BATCH, SHAPE, TRAINING_BATCH, edm_
 from benchmarks.speed.runs import SIGMA, make_dataset, reference_recipe, timed_run
 from benchmarks.speed.timing import note, print_machine, print_table, seconds_of, steady_seconds
 from sfbd.device import pick_dtype
-from sfbd_services.trainer.service import Hosting
+from sfbd_services.trainer.hosting import Hosting
 
 _CPU = torch.device("cpu")
 _HEUN_EVALUATIONS = 2 * len(edm_levels(SIGMA)) - 1

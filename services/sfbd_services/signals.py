@@ -1,6 +1,7 @@
-"""Ctrl-C and SIGTERM, as a request to save and exit."""
+"""Ctrl-C, SIGTERM and SIGHUP, as a request to clean up or save, and exit."""
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 
 
 class Interrupted(BaseException):
-    """A signal has ended the run. Like KeyboardInterrupt, it is no Exception."""
+    """A signal has ended the work. Like KeyboardInterrupt, it is no Exception."""
 
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
@@ -28,13 +29,19 @@ def catching_signals() -> Iterator[Signals]:
     caught = Signals()
 
     def note(number: int, frame: object) -> None:
+        # A closing terminal sends several signals, and the later ones must not cut a cleanup short.
+        if isinstance(sys.exception(), Interrupted) and number != signal.SIGINT:
+            return
         if not caught.deferred or caught.number == number == signal.SIGINT:
             raise Interrupted(number)
         caught.number = number
 
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        numbers.append(signal.SIGHUP)
     # Python lets only its main thread handle signals.
     main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if main}
+    before = {number: signal.signal(number, note) for number in numbers if main}
     try:
         yield caught
     finally:

@@ -56,7 +56,7 @@ class Training:
 
     def __init__(
         self,
-        dataset: Path,
+        dataset: Path | list[Path],
         run: Path,
         settings: Mapping[str, Any] = {},
         workers: Sequence[Any] | None = None,
@@ -66,23 +66,28 @@ class Training:
 
         from sfbd_services.denoiser.worker import DenoiserWorker
         from sfbd_services.evaluator.worker import EvaluatorWorker
-        from sfbd_services.trainer.service import Hosting, run_trainer
+        from sfbd_services.trainer.hosting import Hosting
+        from sfbd_services.trainer.service import run_trainer
 
         cpu = torch.device("cpu")
         self.run = run
         self.workers = [DenoiserWorker(cpu), EvaluatorWorker(cpu)] if workers is None else workers
-        self.leader: Any = None
+        self.running: Any = None
         hosting["companions"] = [self._accompany, *hosting.get("companions", [])]
         where = Hosting(**{"device": "cpu", "own_workers": workers is None} | hosting)
-        self._train = lambda: run_trainer([dataset], run, TINY | dict(settings), where)
+        datasets = dataset if isinstance(dataset, list) else [dataset]
+        self._train = lambda: run_trainer(datasets, run, TINY | dict(settings), where)
 
     @contextmanager
-    def _accompany(self, leader: Any) -> Iterator[None]:
+    def _accompany(self, running: Any) -> Iterator[None]:
         with ExitStack() as stack:
             for worker in self.workers:
-                stack.enter_context(working(worker, self.run, leader.address))
-            self.leader = leader
+                stack.enter_context(working(worker, self.run, running.connection.address))
+            self.running = running
             yield
+
+    def status(self) -> Any:
+        return self.running.status()
 
     def finish(self) -> Any:
         """Wait for the end, and return the last status or raise what the trainer raised."""
@@ -91,13 +96,13 @@ class Training:
     def __enter__(self) -> Self:
         self._thread = ThreadPoolExecutor(1)
         self._job = self._thread.submit(self._train)
-        wait_for(lambda: self.leader or self._job.done())
-        if not self.leader:
+        wait_for(lambda: self.running or self._job.done())
+        if not self.running:
             self._job.result()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.leader.control.stop_asked = True
+        self.running.inbox.stop("the test is over")
         self._thread.shutdown()
 
 

@@ -87,8 +87,8 @@ def test_changes_are_recorded_and_survive_a_restart(tiny_dataset, run):
         stopped = admin.stop()
         assert (stopped["phase"], stopped["checkpoint_step"]) == ("stopped", step)
         assert training.finish().phase == "stopped"
-    with pytest.raises(SfbdError, match="no trainer answers"):
-        admin.status()
+    with pytest.raises(SfbdError, match=f"the run has ended: stopped at step {step}"):
+        admin.pause()
     commands = [(record["command"], record.get("gamma")) for record in records(run, "admin")]
     assert commands == [("set-gamma", 0.5), ("resume", None), ("pause", None), ("stop", None)]
 

@@ -38,7 +38,10 @@ def test_a_real_run_serves_all_that_the_dashboard_and_alerts_ask_for(tiny_datase
         admin = AdminClient(training.run)
         wait_for(lambda: admin.status()["seconds_left"] and admin.status()["kid"] is not None)
         endpoints = []
-        for collector in (TrainerMetrics(training.leader), *map(WorkerMetrics, training.workers)):
+        for collector in (
+            TrainerMetrics(training.running.config, training.status),
+            *map(WorkerMetrics, training.workers),
+        ):
             address = Address("127.0.0.1", free_port())
             stack.enter_context(MetricsEndpoint(address).serving(collector))
             endpoints.append(HTTPConnection(address.host, address.port))

@@ -1,37 +1,44 @@
 """Acts on a threaded trainer at a chosen step, so that no test depends on timing."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from unittest.mock import patch
 
-from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.service import Companion
+from sfbd_services.trainer.hosting import Companion, Running
+from sfbd_services.trainer.lead.duties import Duties
+from sfbd_services.trainer.shared.inbox import Save
 
 
-def after_step(step: int, action: Callable[[Leader], object]) -> Companion:
-    """Call `action` on the training thread once `step` steps have been taken."""
+def after_step(step: int, action: Callable[[Running], object]) -> Companion:
+    """Call `action` on the training thread after `step` steps, before it reads its inbox."""
 
-    def install(leader: Leader) -> AbstractContextManager[None]:
-        original = leader.after_step
+    def install(running: Running) -> AbstractContextManager[object]:
+        original = Duties.after_step
 
-        def hooked(taken: int) -> None:
-            original(taken)
+        def hooked(duties: Duties, taken: int) -> None:
             if taken == step:
-                action(leader)
+                action(running)
+            original(duties, taken)
 
-        leader.after_step = hooked
-        return nullcontext()
+        return patch.object(Duties, "after_step", hooked)
 
     return install
 
 
 def stop_at(step: int) -> Companion:
-    return after_step(step, lambda leader: setattr(leader.control, "stop_asked", True))
+    return after_step(step, lambda running: running.inbox.stop("the test asked"))
 
 
-def save_at(step: int) -> Companion:
-    def save(leader: Leader) -> None:
-        leader.saver.request()
-        leader.saver.poll()
-        leader.saver.join()
+def save_at(step: int, then: Callable[[], object] = lambda: None) -> Companion:
+    """The checkpoint of `step` is on disk, and `then` is called, one step later."""
 
-    return after_step(step, save)
+    @contextmanager
+    def install(running: Running) -> Iterator[None]:
+        asked = []
+        with (
+            after_step(step, lambda _: asked.append(running.inbox.ask(Save())))(running),
+            after_step(step + 1, lambda _: (asked[0].result(240), then()))(running),
+        ):
+            yield
+
+    return install

@@ -14,6 +14,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from sfbd import SfbdError
 from sfbd.model.files import ModelFiles
 from sfbd.v1.tensor_pb2 import Images
+from sfbd_services.disk import Place
 from sfbd_services.rpc.codec import decode_images, encode_images
 from sfbd_services.trainer.run.checkpoint import (
     DamagedCheckpoint,
@@ -97,7 +98,7 @@ def test_a_missing_model_file_is_named(finished_run, name):
 @pytest.fixture(scope="module")
 def checkpoint(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkpoints")
-    write_checkpoint(folder, {"step": 3}, [(f"g/{k}", v) for k, v in ARRAYS.items()], keep=2)
+    write_checkpoint(Place(folder), {"step": 3}, [(f"g/{k}", v) for k, v in ARRAYS.items()], keep=2)
     (path,) = folder.iterdir()
     return path, path.read_bytes()
 

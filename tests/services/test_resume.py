@@ -3,6 +3,7 @@
 import logging
 import shutil
 import threading
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -13,8 +14,10 @@ from sfbd import SfbdError, load
 from sfbd.model.files import ModelFiles
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.trainer.flow.store import Store
+from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.run import saver
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint, read_checkpoint
+from sfbd_services.trainer.shared.inbox import Save
 
 
 def files(run):
@@ -114,14 +117,14 @@ def test_a_second_trainer_is_refused_and_harms_nothing(
         shutil.copy(run / "run.id", tmp_path / "copy")
         keys = set(redis_server.client.keys("*}:*"))
         # The lease is kept fresh by hand as well, in case this machine is too busy to.
-        lease = f"sfbd:{first.leader.folder.id}:owner"
+        lease = f"sfbd:{(run / 'run.id').read_text().strip()}:owner"
         for out, cause in ((run, "is running in"), (tmp_path / "copy", "this run's keys")):
             arguments = f"--out={out}", f"--redis={redis_server.url}", f"--config={run}/config.toml"
             second = processes.fork("trainer", tiny_dataset, *arguments)
             wait_for(lambda p=second: (redis_server.client.persist(lease), p.poll())[1])
             assert cause in second.finish(1)
         assert set(redis_server.client.keys("*}:*")) == keys
-        assert not first.leader.stopping
+        assert not first.running.inbox.stopping()
 
 
 def test_training_goes_on_while_a_checkpoint_is_written(tiny_dataset, calm_run, run, monkeypatch):
@@ -133,7 +136,7 @@ def test_training_goes_on_while_a_checkpoint_is_written(tiny_dataset, calm_run, 
         write(*arguments)
 
     monkeypatch.setattr(saver, "write_checkpoint", write_late)
-    ask = after_step(10, lambda leader: leader.saver.request())
+    ask = after_step(10, lambda running: running.inbox.ask(Save()))
     train(tiny_dataset, run, companions=[ask, after_step(19, lambda _: far_ahead.set())])
     late, prompt = (read_checkpoint(r / "checkpoints/step-0000000010.zip") for r in (run, calm_run))
     for group in ("learner", "cache"):
@@ -143,7 +146,7 @@ def test_training_goes_on_while_a_checkpoint_is_written(tiny_dataset, calm_run, 
 def test_a_frozen_cache_is_read_as_it_was_across_chunks(tmp_path):
     """Each image here fills a chunk, and every slot is overwritten after every chunk."""
     shape, slots = (1, 1024, 2048), np.arange(3)
-    store = Store(3, shape, None, None, tmp_path)
+    store = Store(3, shape, None, None, None, tmp_path)
     store.commit(slots, np.ones((3, *shape), np.float16), 1)
     for number, (name, array) in enumerate(store.freeze(), 2):
         assert (array == 1).all(), name
@@ -154,17 +157,14 @@ def test_a_frozen_cache_is_read_as_it_was_across_chunks(tmp_path):
 def poison(steps):
     """Make the batches of these steps NaN."""
 
-    def install(leader):
-        step_on = leader._learner.step
+    step_on = Learner.step
 
-        def step(number, batch):
-            if number in steps:
-                batch.images.fill_(np.nan)
-            step_on(number, batch)
+    def step(learner, number, batch):
+        if number in steps:
+            batch.images.fill_(np.nan)
+        step_on(learner, number, batch)
 
-        leader._learner.step = step
-
-    return after_step(1, install)
+    return lambda running: patch.object(Learner, "step", step)
 
 
 def test_a_nan_step_is_skipped_and_counted(tiny_dataset, run):

@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, Literal
 
 from sfbd.errors import SfbdError
+
+GammaSetting = float | Literal["auto"]
 
 
 def check_gamma(gamma: float) -> float:
@@ -52,3 +55,36 @@ class GammaController:
         # Copying the clean images lowers KID, so a copy counts as the worst kind of sample.
         delta = copy_rate + (1 - copy_rate) * share
         self.mean_square = self.memory * self.mean_square + (1 - self.memory) * delta**2
+
+
+class Gamma:
+    """The one owner of a run's γ. The controller follows KID even while γ is fixed."""
+
+    def __init__(self, setting: GammaSetting, controller: GammaController) -> None:
+        self._setting, self._controller = setting, controller
+
+    @property
+    def value(self) -> float:
+        return self._controller.gamma if self._setting == "auto" else self._setting
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self._setting == "auto"
+
+    def set(self, setting: GammaSetting) -> None:
+        self._setting = setting
+
+    def observe(self, kid: float, copy_rate: float) -> None:
+        self._controller.observe(kid, copy_rate)
+
+    def forget_scale(self) -> None:
+        """For a change of extractor: each has a scale of its own."""
+        self._controller.worst_kid = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        controller = self._controller
+        return {"mean_square": controller.mean_square, "worst_kid": controller.worst_kid}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._controller.mean_square = state["mean_square"]
+        self._controller.worst_kid = state["worst_kid"]

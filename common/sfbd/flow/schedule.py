@@ -1,6 +1,7 @@
 """When rounds begin, and which slots each one refreshes."""
 
 import random
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -17,6 +18,32 @@ class Rounds:
 
     def next_after(self, step: int) -> int:
         return step + self.length - (step - self.first) % self.length
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The steps from `start` to `end`. A method with no cache has no rounds."""
+
+    start: int
+    end: int
+    cadence: Rounds | None
+
+    @property
+    def pretraining(self) -> range:
+        first = self.cadence.first if self.cadence else self.end
+        return range(self.start, min(first, self.end))
+
+    @property
+    def has_rounds(self) -> bool:
+        return any(self.rounds())
+
+    def rounds(self) -> Iterator[range]:
+        """The steps of each. The first and the last may be part of one."""
+        step = max(self.start, self.pretraining.stop)
+        while self.cadence and step < self.end:
+            steps = range(step, min(self.cadence.next_after(step), self.end))
+            yield steps
+            step = steps.stop
 
 
 @dataclass

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +17,8 @@ from sfbd.output.staging import MODEL_WEIGHTS
 
 FORMAT = 1
 CONFIG, WEIGHTS = "config.json", MODEL_WEIGHTS
+NEXT_CONFIG = f".{CONFIG}.next"
+"""There from just before a trainer replaces the weights until it becomes CONFIG."""
 
 
 class ModelSpec(Section):
@@ -70,13 +74,29 @@ class ModelFiles:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """A pair that belongs together, even during a save or after one that was killed."""
         if not folder.exists():
             raise SfbdError(f"the model {folder} does not exist")
-        for name in (WEIGHTS, CONFIG):
-            if not (folder / name).is_file():
-                hint = f"; did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
-                raise SfbdError(f"{folder} is not a model: it has no {name}{hint}")
-        return cls((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes())
+        if not (folder / WEIGHTS).is_file():
+            hint = f"; did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
+            raise SfbdError(f"{folder} is not a model: it has no {WEIGHTS}{hint}")
+        while True:
+            with (folder / WEIGHTS).open("rb") as file:
+                configs = []
+                for name in (NEXT_CONFIG, CONFIG):
+                    with suppress(FileNotFoundError):
+                        configs.append((folder / name).read_bytes())
+                # While these weights are in place, one of the two is theirs.
+                if os.path.samestat(os.fstat(file.fileno()), (folder / WEIGHTS).stat()):
+                    weights = file.read()
+                    break
+        if not configs:
+            raise SfbdError(f"{folder} is not a model: it has no {CONFIG}")
+        for config in configs[:-1]:
+            with suppress(SfbdError):
+                cls(config, weights).decode(str(folder))
+                return cls(config, weights)
+        return cls(configs[-1], weights)
 
     def by_name(self) -> dict[str, bytes]:
         return {CONFIG: self.config, WEIGHTS: self.weights}

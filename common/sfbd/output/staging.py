@@ -13,15 +13,20 @@ MODEL_WEIGHTS = "model.safetensors"
 """The file that marks a folder as a model."""
 
 
+def check_outside_models(out: Path) -> None:
+    """Refuse to put anything private at `out` if that is in a model."""
+    for parent in out.resolve().parents:
+        if (parent / MODEL_WEIGHTS).is_file():
+            raise SfbdError(
+                f"{out} would put private images inside the model {parent}, "
+                "which is meant to be shared: name a place outside it"
+            )
+
+
 def check_output(out: Path, *, folder: bool = False, private: bool = False) -> None:
     """Refuse a path that holds anything. For a `folder`, an empty one will do."""
     if private:
-        for parent in out.resolve().parents:
-            if (parent / MODEL_WEIGHTS).is_file():
-                raise SfbdError(
-                    f"{out} would put private images inside the model {parent}, "
-                    "which is meant to be shared: name a place outside it"
-                )
+        check_outside_models(out)
     if folder and out.is_dir():
         if all(entry == _scratch_for(out) for entry in out.iterdir()):
             return

@@ -38,7 +38,7 @@ class SetGammaRequest(_message.Message):
     def __init__(self, gamma: _Optional[float] = ..., adaptive: bool = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("phase", "step", "steps", "loss", "images_per_second", "seconds_left", "gamma", "effective_gamma", "adaptive", "kid", "noisy_kid", "copy_rate", "extractor", "kid_step", "kid_age_seconds", "drift", "drift_step", "stale", "cache_filled", "cache_age_steps", "weight_staleness_steps", "refreshed_samples", "owed_samples", "denoisers", "evaluators", "waiting_for", "waiting_seconds", "checkpoint_step", "errors", "advice")
+    __slots__ = ("phase", "ending", "end_reason", "step", "steps", "loss", "images_per_second", "seconds_left", "gamma", "effective_gamma", "adaptive", "kid", "noisy_kid", "copy_rate", "extractor", "kid_step", "kid_age_seconds", "drift", "drift_step", "stale", "cache_filled", "cache_age_steps", "weight_staleness_steps", "refreshed_samples", "owed_samples", "denoisers", "evaluators", "waiting_for", "this_wait_seconds", "waiting_seconds", "checkpoint_step", "errors", "advice")
     class ErrorsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +47,8 @@ class Status(_message.Message):
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     PHASE_FIELD_NUMBER: _ClassVar[int]
+    ENDING_FIELD_NUMBER: _ClassVar[int]
+    END_REASON_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     LOSS_FIELD_NUMBER: _ClassVar[int]
@@ -72,11 +74,14 @@ class Status(_message.Message):
     DENOISERS_FIELD_NUMBER: _ClassVar[int]
     EVALUATORS_FIELD_NUMBER: _ClassVar[int]
     WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
+    THIS_WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     WAITING_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CHECKPOINT_STEP_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
     phase: str
+    ending: str
+    end_reason: str
     step: int
     steps: int
     loss: float
@@ -102,8 +107,9 @@ class Status(_message.Message):
     denoisers: int
     evaluators: int
     waiting_for: str
+    this_wait_seconds: float
     waiting_seconds: float
     checkpoint_step: int
     errors: _containers.ScalarMap[str, int]
     advice: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, phase: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: bool = ..., kid: _Optional[float] = ..., noisy_kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., drift_step: _Optional[int] = ..., stale: _Optional[_Iterable[str]] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, phase: _Optional[str] = ..., ending: _Optional[str] = ..., end_reason: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: bool = ..., kid: _Optional[float] = ..., noisy_kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., drift_step: _Optional[int] = ..., stale: _Optional[_Iterable[str]] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., this_wait_seconds: _Optional[float] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -27,7 +27,8 @@ if _version_not_supported:
 
 class AdminStub(object):
     """Watches and steers a run. Needs the admin token. A change is on disk before its call returns,
-    so it survives a restart, and repeating a call does no harm.
+    so it survives a restart, and repeating a call does no harm. SetGamma, Pause and Resume return
+    once the step under way is over, or after 10 seconds if that takes longer.
     """
 
     def __init__(self, channel):
@@ -75,7 +76,8 @@ class AdminStub(object):
 
 class AdminServicer(object):
     """Watches and steers a run. Needs the admin token. A change is on disk before its call returns,
-    so it survives a restart, and repeating a call does no harm.
+    so it survives a restart, and repeating a call does no harm. SetGamma, Pause and Resume return
+    once the step under way is over, or after 10 seconds if that takes longer.
     """
 
     def GetStatus(self, request, context):
@@ -99,8 +101,7 @@ class AdminServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Pause(self, request, context):
-        """Returns once the step under way is over, or after 10 seconds if that takes longer.
-        """
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -173,7 +174,8 @@ def add_AdminServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class Admin(object):
     """Watches and steers a run. Needs the admin token. A change is on disk before its call returns,
-    so it survives a restart, and repeating a call does no harm.
+    so it survives a restart, and repeating a call does no harm. SetGamma, Pause and Resume return
+    once the step under way is over, or after 10 seconds if that takes longer.
     """
 
     @staticmethod

@@ -53,6 +53,7 @@ class DenoisingServicer(object):
         goes to another worker when its stream breaks or its answer is late; the first valid answer
         wins. The stream ends with OK when the run is over, INVALID_ARGUMENT after a bad answer, and
         RESOURCE_EXHAUSTED past the limit on workers. After any error the worker should dial again.
+        The metadata `process` is the worker's process id, by which a trainer knows those it started.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -29,12 +29,15 @@ class MemoryCache:
             return
         if size > (free := shutil.disk_usage(spill).free):
             raise SfbdError(f"{needs} in {spill}, where {free / 1e9:,.1f} GB is free")
-        with TemporaryFile(dir=spill) as file:
-            # Written out now: a disk that fills under a sparse mapping kills the process.
-            for start in range(0, size, _RESERVE_BYTES):
-                file.write(bytes(min(_RESERVE_BYTES, size - start)))
-            file.flush()
-            self._images = np.memmap(file, np.float16, "r+", shape=(slots, *shape))
+        try:
+            with TemporaryFile(dir=spill) as file:
+                # Written out now: a disk that fills under a sparse mapping kills the process.
+                for start in range(0, size, _RESERVE_BYTES):
+                    file.write(bytes(min(_RESERVE_BYTES, size - start)))
+                file.flush()
+                self._images = np.memmap(file, np.float16, "r+", shape=(slots, *shape))
+        except OSError as error:
+            raise SfbdError(f"{needs} in {spill}: {error}") from None
 
     def read(self, slots: np.ndarray) -> np.ndarray:
         return np.asarray(self._images[slots])

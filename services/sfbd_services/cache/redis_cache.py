@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
@@ -14,9 +14,14 @@ from sfbd.errors import SfbdError
 from sfbd_services.cache.base import CacheFault
 from sfbd_services.cache.redis_server import REDIS_ERRORS, RedisServer
 
+SEAL_BITS = 62
 _BUCKETS = 16
-_OVERHEAD, _KEY_BYTES = 1.25, 120
+_OVERHEAD, _KEY_BYTES = 1.25, 160
 _LEASE_SECONDS = 5
+_LEAST_LIFETIME_SECONDS = 300
+_SLOTS_A_SECOND_OF_LIFETIME = 2000
+"""A larger cache lives longer, so that prolonging it stays cheap."""
+_SWEEPS_A_LIFETIME = 3
 _TAKE_LEASE = """
 local owner = redis.call('GET', KEYS[1])
 if owner and owner ~= ARGV[1] then return 0 end
@@ -30,6 +35,8 @@ class RedisCache:
 
     Each bucket holds the `seal`, a number that changes whenever the content does and that every
     read checks. A server that has been flushed, or restarted from an old snapshot, lacks it.
+
+    Every key expires unless the writer prolongs it, so no image outlives a lost trainer for long.
     """
 
     def __init__(self, server: RedisServer, name: str, shape: tuple[int, int, int]) -> None:
@@ -38,13 +45,14 @@ class RedisCache:
         client = self._client = server.connect()
         self._cluster = isinstance(client, RedisCluster)
         self._get = client.mget_nonatomic if self._cluster else client.mget
-        self._set = client.mset_nonatomic if self._cluster else client.mset
         self._prefixes = [f"sfbd:{name}:{{{bucket}}}:".encode() for bucket in range(_BUCKETS)]
         self._seal_keys = [prefix + b"seal" for prefix in self._prefixes]
         self._lease_key = f"sfbd:{name}:owner"
         self._owner = secrets.token_hex(8)
         self.seal = 0
         """The writer chooses it, and the other ranks must be told it."""
+        self.lifetime_seconds = _LEAST_LIFETIME_SECONDS
+        self._slots, self._swept, self._swept_at = 0, 0, time.monotonic()
 
     def read(self, slots: np.ndarray) -> np.ndarray:
         with self._faults():
@@ -69,16 +77,32 @@ class RedisCache:
     def put(self, slots: np.ndarray, images: np.ndarray) -> None:
         """Write without vouching for the rest: `put_seal` does, once all is there."""
         rows = (image.tobytes() for image in images.astype(np.float16, copy=False))
-        with self._faults():
-            self._set(dict(zip(self._keys(slots), rows, strict=True)))
+        self._set(zip(self._keys(slots), rows, strict=True))
 
     def put_seal(self) -> None:
-        with self._faults():
-            self._set(dict.fromkeys(self._seal_keys, self.seal))
+        self._set((key, self.seal) for key in self._seal_keys)
+
+    def prolong(self) -> None:
+        """Put off the expiry of the seal, and of the slots whose turn has come."""
+        now = time.monotonic()
+        share = min(1, (now - self._swept_at) * _SWEEPS_A_LIFETIME / self.lifetime_seconds)
+        count = math.ceil(share * self._slots)
+        slots = (self._swept + np.arange(count)) % self._slots
+        with self._faults(), self._client.pipeline(transaction=False) as commands:
+            for key in self._seal_keys + self._keys(slots):
+                commands.expire(key, self.lifetime_seconds)
+            commands.execute()
+        self._swept, self._swept_at = self._swept + count, now
+
+    def _set(self, pairs: Iterable[tuple[bytes, bytes | int]]) -> None:
+        with self._faults(), self._client.pipeline(transaction=False) as commands:
+            for key, value in pairs:
+                commands.set(key, value, ex=self.lifetime_seconds)
+            commands.execute()
 
     def break_seal(self) -> None:
         """Declare what the server holds out of date."""
-        self.seal = secrets.randbits(62)
+        self.seal = secrets.randbits(SEAL_BITS)
 
     def check_seal(self) -> None:
         self.read(np.arange(0))
@@ -91,6 +115,8 @@ class RedisCache:
             if time.monotonic() > deadline:
                 raise self._rival()
             time.sleep(0.25)
+        self._slots = slots
+        self.lifetime_seconds = max(_LEAST_LIFETIME_SECONDS, slots // _SLOTS_A_SECOND_OF_LIFETIME)
         self._delete_slots()
         self._check_room(slots)
         self.break_seal()
@@ -159,4 +185,6 @@ class RedisCache:
         try:
             yield
         except REDIS_ERRORS as error:
-            raise CacheFault(f"{self._server}: {error}") from None
+            # A pipeline's error quotes its command, and so the first bytes of an image.
+            cause = str(error).rpartition("of pipeline caused error: ")[2]
+            raise CacheFault(f"{self._server}: {cause}") from None

@@ -4,12 +4,12 @@ import gc
 import logging
 import os
 import sys
-from contextlib import suppress
 from typing import NoReturn
 
 import typer
 
 from sfbd.errors import SfbdError
+from sfbd.output.text import printable
 from sfbd_services.cli import (
     admin,
     audit,
@@ -21,7 +21,10 @@ from sfbd_services.cli import (
     training,
     workers,
 )
-from sfbd_services.signals import Interrupted
+from sfbd_services.cli.streams import sturdy_streams
+from sfbd_services.signals import Interrupted, catching_signals
+
+_MEMORY_OPTIONS = dict.fromkeys(("corrupt", "import-noisy", "preview"), "--size")
 
 app = typer.Typer(
     help="Train diffusion models on noisy copies of private images.",
@@ -48,21 +51,27 @@ def main() -> None:
     gc.set_threshold(100_000)
     log = logging.getLogger("sfbd_services")
     log.handlers, log.level = [_Log()], logging.INFO
-    try:
-        sys.exit(app(args=sys.argv[1:] or ["--help"], prog_name="sfbd", standalone_mode=False))
-    except Interrupted as signal:
-        sys.exit(signal.exit_status)
-    except typer.TyperException as error:
-        _fail(error.format_message(), 2)
-    except (SfbdError, OSError) as error:
-        _fail(str(error), 1)
+    arguments = sys.argv[1:] or ["--help"]
+    with sturdy_streams():
+        try:
+            with catching_signals():  # A signal unwinds the command, which cleans up as it goes.
+                status = app(args=arguments, prog_name="sfbd", standalone_mode=False)
+                sys.stdout.flush()
+            sys.exit(status)
+        except Interrupted as signal:
+            sys.exit(signal.exit_status)
+        except typer.TyperException as error:
+            _fail(error.format_message(), 2)
+        except (SfbdError, OSError) as error:
+            _fail(str(error), 1)
+        except MemoryError:
+            _fail(f"out of memory: lower {_MEMORY_OPTIONS.get(arguments[0], '--batch-size')}", 1)
 
 
 def _fail(cause: str, status: int) -> NoReturn:
-    _tell("error: " + " ".join(cause.splitlines()))
+    _tell(f"error: {cause}")
     sys.exit(status)
 
 
 def _tell(line: str) -> None:
-    with suppress(OSError):  # A log on a full disk must not end the run.
-        print(line, file=sys.stderr, flush=True)
+    print(printable(line.replace("\n", " ")), file=sys.stderr, flush=True)

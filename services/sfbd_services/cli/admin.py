@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sfbd_services.cli.streams import reader_left
+
 if TYPE_CHECKING:
     from sfbd_services.admin.client import AdminClient
 
@@ -55,6 +57,8 @@ def watch(context: typer.Context) -> None:
     with status_display(stderr=False) as show:
         for now in _client(context).watch():
             show(now)
+            if reader_left():
+                return
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # So that -1 gets its reason.

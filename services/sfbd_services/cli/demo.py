@@ -42,7 +42,7 @@ def demo(
     from sfbd.model.trained import load
     from sfbd.output.pictures import save_sheet
     from sfbd_services.local.training import train_locally
-    from sfbd_services.trainer.service import Hosting
+    from sfbd_services.trainer.hosting import Hosting
 
     asked = gather(None, {"eval.extractor": "random"}, preset="demo", steps=steps)
     hosting = Hosting(device, companions=[show_progress])

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from sfbd.output.text import printable
 from sfbd_services.periodic import repeating
 from sfbd_services.rpc.status import Fields, figures, headline
 
@@ -16,7 +17,8 @@ _BAR_WIDTH = 24
 
 
 def lines(status: Fields) -> list[str]:
-    return [headline(status), *figures(status), *(f"! {advice}" for advice in status["advice"])]
+    advice = (f"! {advice}" for advice in status["advice"])
+    return [printable(line) for line in (headline(status), *figures(status), *advice)]
 
 
 @contextmanager
@@ -45,13 +47,12 @@ def status_display(stderr: bool) -> Iterator[Callable[[Fields], None]]:
 
 
 @contextmanager
-def following(read: Callable[[], Fields]) -> Iterator[None]:
-    """Show the status that `read` returns for as long as the block lasts."""
-    with status_display(stderr=True) as show:
-
-        def update() -> None:
-            with suppress(OSError):  # A log on a full disk must not end the run.
-                show(read())
-
-        with repeating(update, 0.5, "display"):
-            yield
+def following(
+    read: Callable[[], Fields], guard: Callable[[Callable[[], None]], Callable[[], None]]
+) -> Iterator[None]:
+    """Show the status that `read` returns while the block lasts. `guard` wraps each showing."""
+    with (
+        status_display(stderr=True) as show,
+        repeating(guard(lambda: show(read())), 0.5, "display"),
+    ):
+        yield

@@ -23,7 +23,7 @@ from sfbd_services.cli.serving import (
 
 if TYPE_CHECKING:
     from sfbd.config.settings import Settings
-    from sfbd_services.trainer.leader import Leader
+    from sfbd_services.trainer.hosting import Running
 
 app = typer.Typer()
 
@@ -134,12 +134,13 @@ def train(
 
     from sfbd_services.cache.redis_server import RedisServer
     from sfbd_services.local.training import train_locally
+    from sfbd_services.trainer.hosting import Companion, Hosting
     from sfbd_services.trainer.observe.metrics import TrainerMetrics
-    from sfbd_services.trainer.service import Companion, Hosting, run_trainer
+    from sfbd_services.trainer.service import run_trainer
 
     companions: list[Companion] = [show_progress]
     if endpoint:
-        companions.insert(0, lambda leader: endpoint.serving(TrainerMetrics(leader)))
+        companions.insert(0, lambda run: endpoint.serving(TrainerMetrics(run.config, run.status)))
     wait = _REDIS_START_SECONDS if alone else 0
     hosting = Hosting(
         device=device,
@@ -174,12 +175,11 @@ def _hide_password(url: str | None) -> None:
     os.execve(sys.executable, kept, os.environ | {"SFBD_REDIS": url})
 
 
-def show_progress(leader: "Leader") -> AbstractContextManager[None]:
+def show_progress(run: "Running") -> AbstractContextManager[None]:
     from sfbd_services.cli.display import following
     from sfbd_services.rpc.status import status_fields
-    from sfbd_services.trainer.observe.status import status_of
 
-    return following(lambda: status_fields(status_of(leader)))
+    return following(lambda: status_fields(run.status()), run.inbox.guard("the display"))
 
 
 def _print_plan(

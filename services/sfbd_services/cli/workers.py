@@ -1,6 +1,7 @@
 """`sfbd denoiser` and `sfbd evaluator`."""
 
 import os
+import sys
 import threading
 from contextlib import nullcontext
 from pathlib import Path
@@ -20,6 +21,7 @@ from sfbd_services.cli.serving import (
 
 if TYPE_CHECKING:
     from sfbd_services.metrics import MetricsEndpoint
+    from sfbd_services.rpc.connection import Connection
     from sfbd_services.rpc.worker import Worker
 
 app = typer.Typer()
@@ -45,14 +47,14 @@ def denoiser(
     with_parent: WithParentOption = False,
 ) -> None:
     """Denoise images for a trainer until its run is over. Any number may join."""
-    file = _connection_file(connect, run, with_parent)
+    trainer = _trainer(connect, run, with_parent)
     endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     from sfbd.device import can_compile, pick_device
     from sfbd_services.denoiser.worker import DenoiserWorker
 
     chosen = pick_device(device)
     worker = DenoiserWorker(chosen, batch_size, compile and can_compile(chosen))
-    _work(worker, file, address, endpoint)
+    _work(worker, trainer, address, endpoint)
 
 
 @app.command()
@@ -72,29 +74,34 @@ def evaluator(
     with_parent: WithParentOption = False,
 ) -> None:
     """Measure KID for a trainer until its run is over."""
-    file = _connection_file(connect, run, with_parent)
+    trainer = _trainer(connect, run, with_parent)
     endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     from sfbd.device import pick_device
     from sfbd_services.evaluator.worker import EvaluatorWorker
 
     worker = EvaluatorWorker(pick_device(device), batch_size, extractor_weights)
-    _work(worker, file, address, endpoint)
+    _work(worker, trainer, address, endpoint)
 
 
 def _work(
-    worker: "Worker", file: Path, address: str | None, endpoint: "MetricsEndpoint | None"
+    worker: "Worker",
+    trainer: "Path | Connection",
+    address: str | None,
+    endpoint: "MetricsEndpoint | None",
 ) -> None:
     from sfbd_services.rpc.worker_metrics import WorkerMetrics
 
     with endpoint.serving(WorkerMetrics(worker)) if endpoint else nullcontext():
-        worker.run(file, address)
+        worker.run(trainer, address)
 
 
-def _connection_file(connect: Path | None, run: Path | None, with_parent: bool) -> Path:
-    from sfbd_services.rpc.connection import WORKER_FILE
+def _trainer(connect: Path | None, run: Path | None, with_parent: bool) -> "Path | Connection":
+    from sfbd_services.rpc.connection import WORKER_FILE, Connection
 
-    if with_parent:
+    if with_parent:  # It sends the connection, since the run's folder may be moved.
+        connection = Connection.parse(sys.stdin.buffer.readline(), "standard input")
         threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+        return connection
     if run and not connect:
         return run / WORKER_FILE
     if connect and not run:

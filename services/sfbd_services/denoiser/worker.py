@@ -12,7 +12,7 @@ from sfbd_services.rpc.worker import Worker
 
 class DenoiserWorker(Worker):
     def open_stream(self, answers: Iterator[DenoiseAnswer]) -> Any:
-        return DenoisingStub(self.channel).Work(answers, metadata=self.connection.metadata)
+        return DenoisingStub(self.channel).Work(answers, metadata=self.work_metadata)
 
     def answer(self, task: DenoiseTask, model: Model) -> DenoiseAnswer:
         noisy = decode_images(task.noisy)

@@ -40,7 +40,7 @@ class EvaluatorWorker(Worker):
 
     def open_stream(self, answers: Iterator[EvaluateAnswer]) -> Any:
         self._references = None
-        return EvaluationStub(self.channel).Work(answers, metadata=self.connection.metadata)
+        return EvaluationStub(self.channel).Work(answers, metadata=self.work_metadata)
 
     def answer(self, task: EvaluateTask, model: Model) -> EvaluateAnswer:
         name = task.extractor or default_extractor(self.device)

@@ -1,30 +1,33 @@
-"""The workers that `sfbd train` starts for itself, and starts again when they die."""
+"""The workers that `sfbd train` starts for itself, and replaces a few times if they are lost."""
 
-import logging
+import signal
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 from sfbd.errors import SfbdError
-from sfbd_services.trainer.flow.board import Board
-from sfbd_services.trainer.leader import Leader
+from sfbd_services.periodic import repeating
+from sfbd_services.trainer.flow.board import Role
+from sfbd_services.trainer.hosting import Running
+from sfbd_services.trainer.shared.troubles import Trouble
 
 _POLL_SECONDS = 0.25
 _MOST_SECONDS_AWAY, _MOST_SECONDS_STARTING = 5, 300
-
-log = logging.getLogger(__name__)
+_FIRST_TASK_SECONDS, _LEAST_TASK_SECONDS, _TIMES_THE_SLOWEST_TASK = 600, 30, 10
+_MOST_LOSSES_IN_A_ROW = 5
+_SOUND_AFTER_SECONDS = 600
+"""A worker that has answered, and lasted this long, ends a row of losses."""
 
 
 class _Child:
-    def __init__(self, board: Board[Any], options: Sequence[str], leader: Leader) -> None:
-        self._board, self._control = board, leader.control
-        self._log = leader.folder.logs / f"{board.role}.log"
-        self._command = [sys.executable, "-P", "-m", "sfbd_services", board.role, "--with-parent"]
-        self._command += [f"--run={leader.folder.path}", f"--address={leader.address}", *options]
+    def __init__(self, role: Role, options: Sequence[str], run: Running) -> None:
+        self._role, self._run, self._log = role, run, run.logs / f"{role}.log"
+        self._command = [sys.executable, "-P", "-m", "sfbd_services", role, "--with-parent"]
+        self._command += options
+        self._losses = self._hangs = 0
+        self._slowest_seconds = 0.0
         self._start()
 
     def _start(self) -> None:
@@ -33,49 +36,86 @@ class _Child:
         with self._log.open("ab") as output:
             self._process = subprocess.Popen(
                 self._command,
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
             )
-        self._overdue_at = time.monotonic() + _MOST_SECONDS_STARTING
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # It is dead already, as `check` will find.
+            self._process.stdin.write(self._run.connection.as_line())
+        self._started_at, self._has_answered = time.monotonic(), False
+        self._overdue_at = self._started_at + _MOST_SECONDS_STARTING
 
     def check(self) -> None:
-        status, role = self._process.poll(), self._board.role
-        if self._board.workers:
-            self._overdue_at = time.monotonic() + _MOST_SECONDS_AWAY
-        if status is not None and 0 < status < 128:
-            last = (self._log.read_text(errors="replace").splitlines() or ["no output"])[-1]
-            self._control.fail(SfbdError(f"the {role} failed: {last.removeprefix('error: ')}"))
-        elif status is not None or time.monotonic() > self._overdue_at:
-            log.warning("the %s was killed or is frozen: starting another", role)
-            self.stop()
-            self._start()
+        if not (loss := self._exit() or self._silence()):
+            return
+        self.close()
+        lasted = time.monotonic() - self._started_at > _SOUND_AFTER_SECONDS
+        self._losses = 1 if self._has_answered and lasted else self._losses + 1
+        if self._losses >= _MOST_LOSSES_IN_A_ROW:
+            raise SfbdError(
+                f"the {self._role} {loss}, and has been lost {self._losses} times in a row: "
+                f"see {self._log}"
+            )
+        self._run.troubles.report(Trouble.LOST_WORKER, f"the {self._role} {loss}: starting another")
+        self._start()
 
-    def stop(self) -> None:
+    def _exit(self) -> str | None:
+        """How it died, if it has. An error of its own would only happen again."""
+        if (status := self._process.poll()) is None:
+            return None
+        if 0 < status <= 128:
+            last = (self._log.read_bytes().decode(errors="replace").splitlines() or ["no output"])[
+                -1
+            ]
+            raise SfbdError(f"the {self._role} failed: {last.removeprefix('error: ')}")
+        number = -status if status < 0 else status - 128
+        names = {each.value: each.name for each in signal.Signals}
+        return f"was killed by {names[number]}" if number in names else f"exited with {status}"
+
+    def _silence(self) -> str | None:
+        """A frozen process loses its connection. One that hangs in a task keeps it."""
+        now = time.monotonic()
+        for seat in self._run.seats[self._role]():
+            if seat.process != str(self._process.pid):
+                continue
+            self._overdue_at = now + _MOST_SECONDS_AWAY
+            if seat.slowest_seconds is not None:
+                if not self._has_answered:
+                    self._run.troubles.over(Trouble.LOST_WORKER)
+                self._has_answered = True
+                self._slowest_seconds = max(self._slowest_seconds, seat.slowest_seconds)
+            if seat.task and now - seat.busy_since > (allowed := self._task_seconds()):
+                self._hangs += 1
+                return f"hung in a task for {allowed:,.0f} s"
+        return "is frozen" if now > self._overdue_at else None
+
+    def _task_seconds(self) -> float:
+        """It doubles with each hang, in case the task was only slow."""
+        fitted = max(_LEAST_TASK_SECONDS, _TIMES_THE_SLOWEST_TASK * self._slowest_seconds)
+        return (fitted if self._slowest_seconds else _FIRST_TASK_SECONDS) * 2**self._hangs
+
+    def close(self) -> None:
         self._process.kill()
-        self._process.communicate()
+        assert self._process.stdin
+        self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):  # A stuck driver can outlast even SIGKILL.
+            self._process.wait(_MOST_SECONDS_AWAY)
 
 
 @contextmanager
-def own_workers(leader: Leader, options: dict[str, list[str]]) -> Iterator[None]:
-    """Keep one worker of each kind that the run needs. `options` are their arguments, by kind."""
-    config, children, done = leader.job.config, list[_Child](), threading.Event()
+def own_workers(run: Running, options: Mapping[Role, Sequence[str]]) -> Iterator[None]:
+    """Keep one worker of each role in `options`, which are its arguments."""
+    with ExitStack() as stack:
+        children = [stack.enter_context(closing(_Child(r, options[r], run))) for r in options]
 
-    def supervise() -> None:
-        while not (done.wait(_POLL_SECONDS) or leader.control.ended or leader.stopping):
+        @run.inbox.guard("replacing a worker")
+        def supervise() -> None:
             for child in children:
-                child.check()
+                if not (run.inbox.stopping() or run.status().ending):
+                    child.check()
 
-    watcher = threading.Thread(target=supervise, name="supervisor", daemon=True)
-    watcher.start()
-    try:
-        boards: list[Board[Any]] = [leader.refresher.board] * config.has_cache
-        for board in boards + [leader.monitor.board] * bool(config.eval.every):
-            children.append(_Child(board, options[board.role], leader))
-        yield
-    finally:
-        done.set()
-        watcher.join()
-        for child in children:
-            child.stop()
+        with repeating(supervise, _POLL_SECONDS, "supervisor"):
+            yield

@@ -16,8 +16,9 @@ from sfbd.quality.features import default_extractor
 from sfbd.quality.weights import fetch_weights
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.local.supervisor import own_workers
-from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.service import Hosting, run_trainer
+from sfbd_services.trainer.flow.board import Role
+from sfbd_services.trainer.hosting import Hosting, Running
+from sfbd_services.trainer.service import run_trainer
 
 PathLike = str | os.PathLike[str]
 
@@ -68,20 +69,22 @@ def train_locally(datasets: Sequence[Path], out: Path, asked: Settings, hosting:
         # The workers get a spare GPU, if there is one.
         device = pick_device(f"cuda:{torch.cuda.device_count() - 1}")
 
-    def workers(leader: Leader) -> AbstractContextManager[None]:
-        config = leader.job.config
-        options = {"denoiser": [f"--device={device}"], "evaluator": [f"--device={device}"]}
-        if config.train.compile == "off" or config.train.steps < STEPS_WORTH_COMPILING:
-            options["denoiser"].append("--no-compile")
+    def workers(run: Running) -> AbstractContextManager[None]:
+        config, options = run.config, dict[Role, list[str]]()
+        if config.has_cache:
+            options[Role.DENOISER] = [f"--device={device}"]
+            if config.train.compile == "off" or config.train.steps < STEPS_WORTH_COMPILING:
+                options[Role.DENOISER].append("--no-compile")
         if config.eval.every:
+            options[Role.EVALUATOR] = [f"--device={device}"]
             asked = config.eval.extractor
             name = default_extractor(device) if asked == "auto" else asked
             # Now, so that a missing download stops the run before it has trained.
             if weights := fetch_weights(
                 name, Path(config.eval.weights) if config.eval.weights else None
             ):
-                options["evaluator"].append(f"--extractor-weights={weights}")
-        return own_workers(leader, options)
+                options[Role.EVALUATOR].append(f"--extractor-weights={weights}")
+        return own_workers(run, options)
 
     hosting = replace(hosting, own_workers=True, companions=[workers, *hosting.companions])
     run_trainer(datasets, out, asked, hosting)

@@ -4,6 +4,8 @@ import json
 import math
 from pathlib import Path
 
+from sfbd_services.disk import Place
+
 CURVES = {
     "status": (
         *("loss", "images_per_second", "gamma", "effective_gamma"),
@@ -42,7 +44,7 @@ class Curve:
 class History:
     """Follows the file, and reads each line once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | Place) -> None:
         self._path, self._offset = path, 0
         self.curves = {name: Curve() for names in CURVES.values() for name in names}
         self.evaluations = Curve()

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
-from pathlib import Path
 
+from sfbd_services.disk import Place
 from sfbd_services.report.chart import chart
 from sfbd_services.report.history import History
-from sfbd_services.rpc.status import Fields, figures, headline
+from sfbd_services.rpc.status import Fields, Phase, figures, headline
 
 MOST_SAMPLE_ROWS = 10
 
@@ -33,11 +33,11 @@ def page(
     name: str,
     status: Fields,
     history: History,
-    preview: Callable[[int], Path],
+    preview: Callable[[int], Place],
     settings: Iterable[str],
 ) -> str:
     """`preview` gives the file of the samples that were generated at a step."""
-    live = status["phase"] not in ("finished", "stopped")
+    live = not Phase(status["phase"]).has_ended
     charts = [
         chart(
             title,
@@ -73,7 +73,7 @@ def page(
     return "\n".join(parts)
 
 
-def _samples(history: History, preview: Callable[[int], Path]) -> Iterator[str]:
+def _samples(history: History, preview: Callable[[int], Place]) -> Iterator[str]:
     """The first, the newest, and evenly between."""
     steps = [step for step, _ in history.evaluations.points]
     gaps = MOST_SAMPLE_ROWS - 1

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sfbd.errors import SfbdError
-from sfbd_services.disk import write_file
+from sfbd_services.disk import Place, write_file
 from sfbd_services.rpc.connection import SERVER_NAME
 
 
@@ -27,7 +27,7 @@ class Secrets:
     private_key: str
 
     @classmethod
-    def kept_at(cls, path: Path) -> Self:
+    def kept_at(cls, path: Path | Place) -> Self:
         """Made on first use, and the same ever after, so that connection files stay valid."""
         if not path.exists():
             made = cls(secrets.token_hex(32), secrets.token_hex(32), *_self_signed())

@@ -1,6 +1,8 @@
 """What the denoiser and the evaluator share: dialling in, holding weights, and answering tasks."""
 
 import logging
+import math
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -24,6 +26,7 @@ TRANSFER_SECONDS = 3600
 """The deadline for fetching weights or references, which may cross a slow link."""
 
 _REDIAL_SECONDS = 0.5
+_COMPLAINT_SECONDS = 60
 _PENALTY_SECONDS = 5.0
 """The wait after a refused answer: every new connection downloads the weights again."""
 _REFUSALS = (
@@ -58,20 +61,29 @@ class Worker(ABC):
     def answer(self, task: Any, model: Model) -> Any:
         """Do one task."""
 
-    def run(self, file: Path, address: str | None = None) -> None:
-        complaints = set[str]()
+    @property
+    def work_metadata(self) -> tuple[tuple[str, str], ...]:
+        """With the process id, by which `sfbd train` knows the workers that it started."""
+        return (*self.connection.metadata, ("process", str(os.getpid())))
+
+    def run(self, trainer: Path | Connection, address: str | None = None) -> None:
+        """A connection file is read each time it dials: a new trainer may be at another port."""
+        complained_at: dict[str, float] = {}
+        alone_since = time.monotonic()
         while True:
             pause = _REDIAL_SECONDS
             try:
-                self.connection = Connection.read(file, address)
+                self.connection = (
+                    Connection.read(trainer, address) if isinstance(trainer, Path) else trainer
+                )
                 with self.connection.dial() as self.channel:
                     self._serve()
                 log.info("the run is over")
                 return
             except FileNotFoundError:
-                if file.exists():
+                if isinstance(trainer, Connection) or trainer.exists():
                     raise
-                cause = f"{file} does not exist yet"
+                cause = f"{trainer} does not exist yet"
             except grpc.RpcError as error:
                 if error.code() in _REFUSALS:
                     raise SfbdError(f"the trainer refused: {error.details()}") from None
@@ -80,10 +92,11 @@ class Worker(ABC):
                 cause = f"{self.connection.address}: {error.details()}"
             if self.connected:
                 self.connected, self.disconnections = False, self.disconnections + 1
-                complaints.clear()
-            if cause not in complaints:
-                log.warning("waiting for the trainer (%s)", cause)
-                complaints.add(cause)
+                complained_at, alone_since = {}, time.monotonic()
+            now = time.monotonic()
+            if now - complained_at.get(cause, -math.inf) >= _COMPLAINT_SECONDS:
+                log.warning("waiting for the trainer, %d s so far (%s)", now - alone_since, cause)
+                complained_at[cause] = now
             time.sleep(pause)
 
     def _serve(self) -> None:

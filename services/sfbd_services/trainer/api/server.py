@@ -4,6 +4,7 @@ import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
@@ -12,20 +13,15 @@ from grpc_reflection.v1alpha import reflection
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_WATCHERS, MAX_WORKERS
-from sfbd.v1.admin_pb2_grpc import add_AdminServicer_to_server
-from sfbd.v1.denoising_pb2_grpc import add_DenoisingServicer_to_server
-from sfbd.v1.evaluation_pb2_grpc import add_EvaluationServicer_to_server
-from sfbd.v1.weights_pb2 import FetchRequest, ModelChunk
+from sfbd.v1.admin_pb2_grpc import AdminServicer, add_AdminServicer_to_server
+from sfbd.v1.denoising_pb2_grpc import DenoisingServicer, add_DenoisingServicer_to_server
+from sfbd.v1.evaluation_pb2_grpc import EvaluationServicer, add_EvaluationServicer_to_server
 from sfbd.v1.weights_pb2_grpc import WeightsServicer, add_WeightsServicer_to_server
 from sfbd_services.addresses import Address
 from sfbd_services.rpc import options
-from sfbd_services.rpc.codec import CHUNK_BYTES
 from sfbd_services.rpc.connection import Connection
 from sfbd_services.rpc.credentials import Secrets, TokenCheck
-from sfbd_services.trainer.api.admin_service import AdminService
-from sfbd_services.trainer.flow.publisher import Publisher
-from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.observe.journal import Journal
+from sfbd_services.trainer.run.run_folder import OwnFolder
 
 _SERVICES = [f"sfbd.v1.{name}" for name in ("Admin", "Denoising", "Evaluation", "Weights")]
 # An open stream holds a thread, and a worker of either kind may have two open.
@@ -33,36 +29,36 @@ _THREADS = 4 * MAX_WORKERS + MAX_WATCHERS + 16
 _GRACE_SECONDS = 5
 
 
-class WeightsService(WeightsServicer):
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
-
-    def Fetch(self, request: FetchRequest, context: grpc.ServicerContext) -> Iterator[ModelChunk]:
-        version, files = self._publisher.fetch(request.version)
-        yield ModelChunk(version=version, config=files.config)
-        for start in range(0, len(files.weights), CHUNK_BYTES):
-            yield ModelChunk(version=version, weights=files.weights[start : start + CHUNK_BYTES])
+@dataclass(frozen=True)
+class Services:
+    admin: AdminServicer
+    denoising: DenoisingServicer
+    evaluation: EvaluationServicer
+    weights: WeightsServicer
 
 
 @contextmanager
 def serving(
-    leader: Leader,
-    journal: Journal,
+    services: Services,
+    folder: OwnFolder,
     listen: Address,
     advertise: str | None,
     worker_file: Path | None,
-) -> Iterator[Address]:
-    """Serve, with TLS if beyond loopback, and write the two connection files."""
-    secrets = Secrets.kept_at(leader.folder.secrets)
+) -> Iterator[Connection]:
+    """Serve, with TLS if beyond loopback, and write the two connection files.
+
+    It yields the connection for a worker on this machine.
+    """
+    secrets = Secrets.kept_at(folder.secrets)
     server = grpc.server(
         ThreadPoolExecutor(_THREADS, "grpc"),
         interceptors=[TokenCheck(secrets)],
         options=options.SERVER,
     )
-    add_AdminServicer_to_server(AdminService(leader, journal), server)
-    add_DenoisingServicer_to_server(leader.refresher, server)
-    add_EvaluationServicer_to_server(leader.monitor, server)
-    add_WeightsServicer_to_server(WeightsService(leader.publisher), server)
+    add_AdminServicer_to_server(services.admin, server)
+    add_DenoisingServicer_to_server(services.denoising, server)
+    add_EvaluationServicer_to_server(services.evaluation, server)
+    add_WeightsServicer_to_server(services.weights, server)
     healthy = health.HealthServicer()
     for service in _SERVICES:
         healthy.set(service, health_pb2.HealthCheckResponse.SERVING)
@@ -84,11 +80,13 @@ def serving(
     far = advertise or str(Address(socket.gethostname(), port) if listen.is_everywhere else near)
     server.start()
     try:
-        Connection(str(near), secrets.admin_token, certificate).write(leader.folder.admin_file)
-        for path in filter(None, [leader.folder.worker_file, worker_file]):
-            Connection(far, secrets.worker_token, certificate).write(path)
-        yield near
+        Connection(str(near), secrets.admin_token, certificate, folder.inode).write(
+            folder.admin_file
+        )
+        remote = Connection(far, secrets.worker_token, certificate)
+        remote.write(folder.worker_file)
+        if worker_file:
+            remote.write(worker_file)
+        yield Connection(str(near), secrets.worker_token, certificate)
     finally:
-        leader.control.ended = leader.control.ended or "interrupted"
-        leader.control.notify()
         server.stop(_GRACE_SECONDS).wait()

@@ -1,106 +1,136 @@
-"""Hands a ledger's tasks to the workers that have dialled in."""
+"""Where the training thread leaves tasks, and the workers' streams leave answers."""
 
+import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Any, Generic
-
-import grpc
 
 from sfbd.config.schema import Flow
 from sfbd.errors import SfbdError
 from sfbd.flow.ledger import Ledger, Result, Task
 from sfbd.limits import MAX_WORKERS
-from sfbd.v1.weights_pb2 import VersionRange
-from sfbd_services.trainer.control import Control
-from sfbd_services.trainer.flow.publisher import Publisher
+from sfbd_services.trainer.shared.inbox import Inbox
+from sfbd_services.trainer.shared.troubles import Trouble, Troubles
 
-_POLL_SECONDS = 0.5
+_MOST_BAD_ANSWERS_IN_A_ROW = 5
+
+
+class Role(StrEnum):
+    DENOISER = "denoiser"
+    EVALUATOR = "evaluator"
+
+
+@dataclass(frozen=True)
+class Seat:
+    """One connected worker."""
+
+    process: str
+    """Its process id, by its own word."""
+    task: Task | None = None
+    busy_since: float = 0.0
+    slowest_seconds: float | None = None
+    """Its longest task so far."""
 
 
 class Board(Generic[Result]):
-    """`ledger` is used only under `control.changed`."""
+    """A ledger under a lock. With `own_workers`, no better worker is coming than those there."""
 
-    def __init__(self, role: str, flow: Flow, control: Control, publisher: Publisher) -> None:
-        self.role, self._flow, self._control, self._publisher = role, flow, control, publisher
-        self.ledger: Ledger[Result] = Ledger()
-        self.workers = 0
-        self.bad_answers_in_a_row, self.refusal = 0, ""
+    def __init__(
+        self, role: Role, flow: Flow, inbox: Inbox, troubles: Troubles, own_workers: bool
+    ) -> None:
+        self.role, self._flow, self._inbox, self._troubles = role, flow, inbox, troubles
+        self._own_workers = own_workers
+        self._changed = threading.Condition()
+        self._ledger: Ledger[Result] = Ledger()
+        self._seats: dict[object, Seat] = {}
+        self._bad_answers_in_a_row = 0
+
+    def seats(self) -> list[Seat]:
+        with self._changed:
+            return list(self._seats.values())
+
+    @property
+    def is_served(self) -> bool:
+        """Whether a worker is there, or on its way."""
+        return self._own_workers or bool(self.seats())
+
+    # For the training thread.
+
+    def issue(self, version: int, due: int, parts: Iterable[Sequence[int]] = ((),)) -> None:
+        """One task for each part of the slots."""
+        with self._changed:
+            for slots in parts:
+                self._ledger.issue(version, due, slots)
+            self._changed.notify_all()
+
+    def collect(self, step: int) -> list[tuple[Task, Result]]:
+        with self._changed:
+            return self._ledger.collect(step)
+
+    def owes(self, step: int) -> bool:
+        with self._changed:
+            return self._ledger.owes(step)
+
+    def uncommitted(self) -> list[Task]:
+        with self._changed:
+            return self._ledger.uncommitted()
 
     def versions_needed(self) -> set[int]:
-        with self._control.changed:
-            exact = self._flow.pacing == "exact"
-            return {task.version for task in self.ledger.uncommitted() if exact}
+        exact = self._flow.pacing == "exact"
+        return {task.version for task in self.uncommitted() if exact}
 
-    def serve(
-        self,
-        answers: Iterator[Any],
-        context: grpc.ServicerContext,
-        describe: Callable[[Task], Any],
-        accept: Callable[[Task, Any], Result],
-    ) -> Iterator[Any]:
-        """One worker's stream. `accept` raises SfbdError for an answer that cannot be right."""
-        control = self._control
-        with control.changed:
-            if self.workers >= MAX_WORKERS:
-                reason = f"the limit is {MAX_WORKERS} {self.role}s"
-                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
-            self.workers += 1
-        task, reader = None, ThreadPoolExecutor(1, "answers")
-        try:
-            context.send_initial_metadata((("admitted", "yes"),))
-            while task := self._lease(context):
-                message = describe(task)
-                message.id = task.id
-                message.weights.CopyFrom(self._versions_for(task))
-                yield message
-                # Read on another thread, so that a busy worker too hears that the run is over.
-                reading = reader.submit(next, answers, None)
-                while not (wait([reading], _POLL_SECONDS).done or control.ended):
-                    pass
-                if control.ended or (answer := reading.result()) is None:
-                    break
-                try:
-                    self._check_heading(answer, message)
-                    result = accept(task, answer)
-                except SfbdError as error:
-                    self.bad_answers_in_a_row += 1
-                    self.refusal = f"refused an answer from the {self.role}: {error}"
-                    control.trouble("bad_answer", self.refusal)
-                    context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"bad answer: {error}")
-                with control.changed:
-                    self.bad_answers_in_a_row = 0
-                    control.recovered("bad_answer")
-                    self.ledger.answer(task, result)
-                    control.changed.notify_all()
-            if control.ended == "interrupted":
-                context.abort(grpc.StatusCode.UNAVAILABLE, "the trainer was interrupted")
-        finally:
-            reader.shutdown(wait=False)
-            with control.changed:
-                self.workers -= 1
-                if task:
-                    self.ledger.release(task)
-                control.changed.notify_all()
+    def state_dict(self) -> dict[str, Any]:
+        with self._changed:
+            return self._ledger.state_dict()
 
-    def _lease(self, context: grpc.ServicerContext) -> Task | None:
-        with self._control.changed:
-            while context.is_active() and not self._control.ended:
-                if task := self.ledger.lease(time.monotonic(), self._flow.retry_seconds):
-                    return task
-                self._control.changed.wait(_POLL_SECONDS)
-        return None
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        with self._changed:
+            self._ledger.load_state_dict(state)
 
-    def _versions_for(self, task: Task) -> VersionRange:
-        if self._flow.pacing == "exact":
-            return VersionRange(oldest=task.version, newest=task.version)
-        newest = self._publisher.newest
-        # Reuse spares a remote denoiser a download a round. An evaluation wants the newest.
-        reuse = self._flow.weight_reuse_steps if self.role == "denoiser" else 0
-        return VersionRange(oldest=max(0, newest - reuse), newest=newest)
+    # For a worker's `stream`, which is any object that stands for it.
 
-    def _check_heading(self, answer: Any, message: Any) -> None:
-        if answer.id != message.id:
-            raise SfbdError("it answers another task")
-        if not message.weights.oldest <= answer.weights_version <= self._publisher.newest:
-            raise SfbdError("it was made with the wrong weights")
+    def admit(self, stream: object, process: str) -> bool:
+        with self._changed:
+            if len(self._seats) >= MAX_WORKERS:
+                return False
+            self._seats[stream] = Seat(process)
+        self._inbox.wake()
+        return True
+
+    def lease(self, stream: object, seconds: float) -> Task | None:
+        """A task, if there is one within `seconds`."""
+        with self._changed:
+            task = self._changed.wait_for(
+                lambda: self._ledger.lease(time.monotonic(), self._flow.retry_seconds), seconds
+            )
+            seat = self._seats[stream]
+            self._seats[stream] = replace(seat, task=task, busy_since=time.monotonic())
+        return task
+
+    def answer(self, stream: object, result: Result) -> None:
+        with self._changed:
+            seat = self._seats[stream]
+            assert seat.task
+            self._ledger.answer(seat.task, result)
+            slowest = max(seat.slowest_seconds or 0, time.monotonic() - seat.busy_since)
+            self._seats[stream] = replace(seat, task=None, slowest_seconds=slowest)
+            self._bad_answers_in_a_row = 0
+        self._troubles.over(Trouble.BAD_ANSWER)
+        self._inbox.wake()
+
+    def refuse(self, fault: SfbdError) -> None:
+        refusal = f"refused an answer from the {self.role}: {fault}"
+        self._troubles.report(Trouble.BAD_ANSWER, refusal)
+        with self._changed:
+            self._bad_answers_in_a_row += 1
+            if self._own_workers and self._bad_answers_in_a_row >= _MOST_BAD_ANSWERS_IN_A_ROW:
+                self._inbox.fail(SfbdError(f"again and again the trainer {refusal}"))
+
+    def leave(self, stream: object) -> None:
+        with self._changed:
+            if task := self._seats.pop(stream).task:
+                self._ledger.release(task)
+            self._changed.notify_all()
+        self._inbox.wake()

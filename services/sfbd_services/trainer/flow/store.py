@@ -1,9 +1,9 @@
 """Rank 0's own copy of the cache, from which Redis is repaired and checkpoints are written."""
 
+import logging
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,13 @@ from sfbd.errors import SfbdError
 from sfbd_services.cache.base import Cache, CacheFault
 from sfbd_services.cache.memory import MemoryCache
 from sfbd_services.cache.redis_cache import RedisCache
-from sfbd_services.trainer.control import Control
+from sfbd_services.trainer.shared.inbox import Inbox
+from sfbd_services.trainer.shared.troubles import Trouble, Troubles
 
 _CHUNK_BYTES = 4 << 20
 _CHECK_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
 
 
 class Store:
@@ -24,10 +27,11 @@ class Store:
         slots: int,
         shape: tuple[int, int, int],
         shared: RedisCache | None,
-        control: Control,
+        inbox: Inbox,
+        troubles: Troubles,
         spill: Path,
     ) -> None:
-        self._shared, self._control = shared, control
+        self.slots, self._shared, self._inbox, self._troubles = slots, shared, inbox, troubles
         self.own = MemoryCache(slots, shape, spill if shared else None)
         self.cache: Cache = shared or self.own
         """What batches are read from."""
@@ -41,9 +45,13 @@ class Store:
         self._closing = threading.Event()
         self._keeper = threading.Thread(target=self._keep, name="cache keeper", daemon=True)
 
+    @property
+    def is_filled(self) -> bool:
+        return 0 < self.filled == self.slots
+
     def open(self) -> None:
         if self._shared:
-            self._shared.claim(len(self.versions))
+            self._shared.claim(self.slots)
             self._repair(self._shared)
             self._keeper.start()
 
@@ -53,8 +61,11 @@ class Store:
         if self._keeper.is_alive():
             self._keeper.join()
         if self._shared:
-            with suppress(CacheFault):
+            try:
                 self._shared.release()
+            except CacheFault as error:
+                seconds = self._shared.lifetime_seconds
+                log.warning("%s: the cache stays there until it expires, in %d s", error, seconds)
 
     def commit(self, slots: np.ndarray, images: np.ndarray, version: int) -> None:
         with self._shared_lock:
@@ -84,7 +95,7 @@ class Store:
     def thaw(self) -> None:
         """Forget the last `freeze`, read or not."""
         with self._own_lock:
-            self._unsaved_from, self._as_frozen = len(self.versions), {}
+            self._unsaved_from, self._as_frozen = self.slots, {}
 
     def load_arrays(self, arrays: Iterator[tuple[str, np.ndarray]]) -> None:
         for name, array in arrays:
@@ -107,26 +118,27 @@ class Store:
                 yield str(slots[0]), images
 
     def _chunks(self) -> Iterator[np.ndarray]:
-        for start in range(0, len(self.versions), self._chunk):
-            yield np.arange(start, min(start + self._chunk, len(self.versions)))
+        for start in range(0, self.slots, self._chunk):
+            yield np.arange(start, min(start + self._chunk, self.slots))
 
     def _keep(self) -> None:
         """Hold the lease, and write everything again whenever Redis has lost anything."""
         assert self._shared
-        while not self._closing.wait(_CHECK_SECONDS):
-            with self._shared_lock:
-                try:
-                    self._shared.renew()
-                    if self.in_sync:
-                        self._shared.check_seal()
-                    else:
-                        self._repair(self._shared)
-                except CacheFault as error:
-                    self._lose_sync(error)
-                except SfbdError as error:
-                    self.in_sync = False
-                    self._control.fail(error)
-                    return
+        with self._inbox.guard("keeping the cache"):
+            while not self._closing.wait(_CHECK_SECONDS):
+                with self._shared_lock:
+                    try:
+                        self._shared.renew()
+                        if self.in_sync:
+                            self._shared.check_seal()
+                            self._shared.prolong()
+                        else:
+                            self._repair(self._shared)
+                    except CacheFault as error:
+                        self._lose_sync(error)
+                    except SfbdError:  # The keys are another trainer's now.
+                        self.in_sync = False
+                        raise
 
     def _repair(self, shared: RedisCache) -> None:
         for chunk in self._chunks():
@@ -137,9 +149,9 @@ class Store:
                 shared.put(slots, self.own.read(slots))
         shared.put_seal()
         self.in_sync = True
-        self._control.recovered("cache")
-        self._control.notify()
+        self._troubles.over(Trouble.CACHE)
+        self._inbox.wake()
 
     def _lose_sync(self, error: CacheFault) -> None:
         self.in_sync = False
-        self._control.trouble("cache", str(error))
+        self._troubles.report(Trouble.CACHE, str(error))

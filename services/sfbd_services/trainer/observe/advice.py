@@ -6,6 +6,7 @@ from statistics import fmean
 
 from sfbd.config.schema import Config
 from sfbd.v1.admin_pb2 import Status
+from sfbd_services.rpc.status import Phase, Wait
 
 _ROUNDS_TO_JUDGE = 5
 _EVALUATIONS_TO_STALE = 3
@@ -32,7 +33,7 @@ class Recent:
 
 def stale_figures(status: Status, config: Config, recent: Recent) -> Iterator[str]:
     if status.HasField("kid_step"):
-        allowed = 0 if status.phase == "finished" else _EVALUATIONS_TO_STALE * config.eval.every
+        allowed = 0 if status.phase == Phase.FINISHED else _EVALUATIONS_TO_STALE * config.eval.every
         if status.step - status.kid_step > allowed:
             yield "kid"
     if status.HasField("drift") and recent.rounds:
@@ -45,12 +46,12 @@ def stale_figures(status: Status, config: Config, recent: Recent) -> Iterator[st
 
 def advice(status: Status, config: Config, recent: Recent, own_workers: bool) -> Iterator[str]:
     """With `own_workers` the trainer starts them itself, so a missing one is on its way."""
-    if status.phase == "paused":
+    if status.phase == Phase.PAUSED:
         yield "the run is paused: `sfbd admin resume` continues it"
-    if status.phase not in ("finished", "stopped"):
+    if not Phase(status.phase).has_ended:
         yield from _on_denoisers(status, config, recent, own_workers)
         yield from _on_evaluators(status, config, own_workers)
-    if status.phase in ("training", "paused", "finished"):
+    if status.phase in (Phase.TRAINING, Phase.PAUSED, Phase.FINISHED):
         drift = 0 if "drift" in status.stale else status.drift
         if drift > _DRIFT_TO_WARN:
             solver = "" if config.denoise.solver == "heun" else "use denoise.solver = heun, "
@@ -69,13 +70,13 @@ def _on_denoisers(
 ) -> Iterator[str]:
     flow = config.flow
     if status.owed_samples and not status.denoisers and not own_workers:
-        effect = "training waits" if status.waiting_for == "denoisers" else "the cache is frozen"
+        effect = "training waits" if status.waiting_for == Wait.DENOISERS else "the cache is frozen"
         yield f"no denoiser is connected, so {effect}: start `sfbd denoiser`"
     elif len(recent.rounds) < _ROUNDS_TO_JUDGE:
         return
     elif flow.pacing == "async":
         asked, delivered = recent.asked, recent.delivered
-        # Less than one task behind is only the grain of the deliveries.
+        # Less than one task behind is only because deliveries come in whole tasks.
         behind = (asked - delivered) * len(recent.rounds) * recent.slots
         if delivered < 0.8 * asked and behind > min(flow.task_size, status.owed_samples - 1):
             remedy = "check their logs"

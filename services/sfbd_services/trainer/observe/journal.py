@@ -1,23 +1,25 @@
-"""The run's history: metrics.jsonl, the previews and the report."""
+"""The run's history: metrics.jsonl, the previews, the report and the last status."""
 
 import io
+import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
+from sfbd.config.schema import Config
 from sfbd.config.settings import toml_lines
 from sfbd.data.pixels import to_bytes
 from sfbd.output.pictures import grid
-from sfbd_services.disk import write_file
+from sfbd_services.disk import Place, write_file
 from sfbd_services.periodic import repeating
 from sfbd_services.report.history import History
 from sfbd_services.report.page import page
 from sfbd_services.rpc.status import status_fields
-from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.observe.status import status_of
+from sfbd_services.trainer.flow.evaluations import Evaluation
+from sfbd_services.trainer.run.run_folder import OwnFolder
+from sfbd_services.trainer.shared.bulletin import Bulletin
+from sfbd_services.trainer.shared.inbox import Inbox
+from sfbd_services.trainer.shared.troubles import Trouble, Troubles
 
 _LINES_A_RUN = 5000
 _REPORT_SECONDS = 10
@@ -26,57 +28,51 @@ _REPORT_SECONDS = 10
 class Journal:
     """A full disk costs history, never the run."""
 
-    def __init__(self, leader: Leader) -> None:
-        self._leader, self._folder = leader, leader.folder
-        self._next_step, self._drift_at = 0, -1
-        self._history = History(self._folder.metrics)
+    def __init__(
+        self, config: Config, folder: OwnFolder, bulletin: Bulletin, troubles: Troubles
+    ) -> None:
+        self._config, self._folder, self._bulletin = config, folder, bulletin
+        self._troubles, self._name = troubles, folder.path.resolve().name
+        self._next_step = 0
+        self._history = History(folder.metrics)
 
-    def reporting(self) -> AbstractContextManager[None]:
-        """Keep the drift and report.html fresh from another thread, up to the end of the block."""
+    @contextmanager
+    def reporting(self, inbox: Inbox) -> Iterator[None]:
+        """Keep report.html and status.json fresh from another thread, to the end of the block."""
+        self._folder.status.remove()  # It says that the run has ended.
+        with repeating(inbox.guard("the report")(self._write_report), _REPORT_SECONDS, "report"):
+            yield
 
-        def refresh() -> None:
-            self._measure_drift()
-            self._write_report()
-
-        return repeating(refresh, _REPORT_SECONDS, "report")
-
-    def note_progress(self) -> None:
-        step, steps = self._leader.progress.step, self._leader.job.config.train.steps
+    def note_progress(self, step: int) -> None:
+        steps = self._config.train.steps
         if step >= min(self._next_step, steps):
             self._next_step = step + steps // _LINES_A_RUN
             self.note_status()
 
     def note_status(self) -> None:
-        self.note("status", **status_fields(status_of(self._leader)))
+        self.note("status", **status_fields(self._bulletin.read()))
 
-    def note_evaluation(self, figures: dict[str, Any], preview: np.ndarray) -> None:
-        self.note("evaluation", **figures)
+    def note_evaluation(self, evaluation: Evaluation) -> None:
+        self.note("evaluation", **evaluation.fields)
         picture = io.BytesIO()
-        grid(to_bytes(preview), len(preview)).save(picture, "PNG")
+        grid(to_bytes(evaluation.preview), len(evaluation.preview)).save(picture, "PNG")
         with self._best_effort():
-            write_file(self._preview(figures["kid_step"]), picture.getvalue())
+            write_file(self._preview(evaluation.step), picture.getvalue())
 
     def note(self, event: str, **fields: Any) -> None:
+        """Any thread may call this."""
         with self._best_effort():
-            self._folder.record(event, **{"step": self._leader.progress.step} | fields)
-
-    def _measure_drift(self) -> None:
-        """It transforms millions of pixels: too slow for every round, or for every status."""
-        leader = self._leader
-        if leader.job.config.has_cache and leader.refresher.refreshed != self._drift_at:
-            self._drift_at = leader.refresher.refreshed
-            if (drift := leader.refresher.drift()) is not None:
-                leader.progress.drift = drift
+            self._folder.record(event, **{"step": self._bulletin.read().step} | fields)
 
     def _write_report(self) -> None:
-        name, status = self._folder.path.resolve().name, status_fields(status_of(self._leader))
-        settings = toml_lines(self._leader.job.config)
+        status = status_fields(self._bulletin.read())
         with self._best_effort():
+            write_file(self._folder.status, json.dumps(status).encode())
             self._history.catch_up()
-            text = page(name, status, self._history, self._preview, settings)
+            text = page(self._name, status, self._history, self._preview, toml_lines(self._config))
             write_file(self._folder.report, text.encode(errors="replace"))
 
-    def _preview(self, step: int) -> Path:
+    def _preview(self, step: int) -> Place:
         return self._folder.previews / f"step-{step:010d}.png"
 
     @contextmanager
@@ -84,4 +80,4 @@ class Journal:
         try:
             yield
         except OSError as error:
-            self._leader.control.trouble("disk", f"cannot save in {self._folder.path}: {error}")
+            self._troubles.report(Trouble.DISK, f"cannot save in {self._folder.path}: {error}")

@@ -1,14 +1,14 @@
 """The run's status, as Prometheus metrics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from sfbd_services.rpc.status import status_fields
-from sfbd_services.trainer.leader import Leader
-from sfbd_services.trainer.observe.status import PHASES, status_of
+from sfbd.config.schema import Config
+from sfbd.v1.admin_pb2 import Status
+from sfbd_services.rpc.status import Phase, Wait, status_fields
 
 _GAUGES = {
     "step": "Optimiser steps taken.",
@@ -43,12 +43,12 @@ _COUNTERS = {
 class TrainerMetrics(Collector):
     """A figure that has not been measured is left out."""
 
-    def __init__(self, leader: Leader) -> None:
-        self._leader = leader
+    def __init__(self, config: Config, status: Callable[[], Status]) -> None:
+        self._config, self._status = config, status
 
     def collect(self) -> Iterator[Metric]:
-        status = status_fields(status_of(self._leader))
-        status["evaluation_interval_steps"] = self._leader.job.config.eval.every
+        status = status_fields(self._status())
+        status["evaluation_interval_steps"] = self._config.eval.every
         for family, names in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
             for name, meaning in names.items():
                 if status[name] is not None:
@@ -56,11 +56,11 @@ class TrainerMetrics(Collector):
         yield GaugeMetricFamily(
             "sfbd_waiting_for_denoisers",
             "1 while training waits for the denoisers.",
-            status["waiting_for"] == "denoisers",
+            status["waiting_for"] == Wait.DENOISERS,
         )
         yield _labelled(
             GaugeMetricFamily("sfbd_phase", "1 for the present phase.", labels=["phase"]),
-            {phase: phase == status["phase"] for phase in PHASES},
+            {phase.value: phase == status["phase"] for phase in Phase},
         )
         yield _labelled(
             CounterMetricFamily("sfbd_errors", "Faults that the run outlived.", labels=["kind"]),

@@ -1,44 +1,96 @@
 """The run's state as the admin, the metrics and the report all see it."""
 
 import time
+from dataclasses import dataclass
 
+from sfbd.config.schema import Config
+from sfbd.flow.gamma import Gamma
 from sfbd.v1.admin_pb2 import Status
-from sfbd_services.trainer.leader import Leader
+from sfbd_services.rpc.status import Ending, Phase, Wait
+from sfbd_services.trainer.flow.drift import DriftGauge
+from sfbd_services.trainer.flow.evaluations import Evaluations
+from sfbd_services.trainer.flow.refresher import Refresher
+from sfbd_services.trainer.flow.store import Store
 from sfbd_services.trainer.observe.advice import Recent, advice, stale_figures
+from sfbd_services.trainer.observe.progress import Progress
+from sfbd_services.trainer.run.saver import Saver
+from sfbd_services.trainer.shared.bulletin import Bulletin
+from sfbd_services.trainer.shared.troubles import Troubles
 
-PHASES = ("pretraining", "filling", "training", "paused", "finished", "stopped")
 
+@dataclass(frozen=True)
+class StatusWriter:
+    """It only reads these parts, and only on the training thread."""
 
-def status_of(leader: Leader) -> Status:
-    config, progress, refresher = leader.job.config, leader.progress, leader.refresher
-    recent = Recent(_whole_rounds(leader), len(leader.store.versions), progress.waiting_share)
-    status = Status(
-        phase=_phase(leader),
-        step=progress.step,
-        steps=config.train.steps,
-        loss=progress.loss,
-        drift=progress.drift,
-        drift_step=progress.drift_step,
-        denoisers=refresher.board.workers,
-        evaluators=leader.monitor.board.workers,
-        waiting_for=progress.waiting_for,
-        waiting_seconds=progress.waiting_seconds,
-        checkpoint_step=leader.saver.saved_step,
-        errors=leader.control.errors,
-        **leader.monitor.latest,
-    )
-    if status.phase == "paused" or (status.waiting_for and progress.is_idle):
-        status.images_per_second = 0
-    elif rate := progress.steps_per_second:
-        status.images_per_second = rate * config.train.batch_size
-        if status.phase != "stopped":
-            status.seconds_left = (status.steps - status.step) / rate
-    if leader.monitor.latest:
-        status.kid_age_seconds = time.time() - leader.monitor.arrived_at
-    if config.has_cache:
-        store = leader.store
-        status.gamma, status.adaptive = leader.gamma, leader.control.gamma == "auto"
-        status.cache_filled = store.filled / len(store.versions)
+    config: Config
+    progress: Progress
+    gamma: Gamma
+    store: Store
+    refresher: Refresher
+    evaluations: Evaluations
+    drift: DriftGauge
+    saver: Saver
+    troubles: Troubles
+    own_workers: bool
+    bulletin: Bulletin
+
+    def post(self) -> None:
+        config, progress = self.config, self.progress
+        rounds = self.refresher.recent_rounds(last_is_open=progress.waiting_for is Wait.DENOISERS)
+        recent = Recent(rounds, self.store.slots, progress.waiting_share)
+        status = Status(
+            phase=self._phase(),
+            ending=progress.ending,
+            end_reason=progress.end_reason,
+            step=progress.step,
+            steps=config.train.steps,
+            loss=progress.loss,
+            drift=self.drift.value,
+            drift_step=self.drift.step,
+            denoisers=self.refresher.workers,
+            evaluators=self.evaluations.workers,
+            waiting_for=progress.waiting_for,
+            this_wait_seconds=progress.this_wait_seconds,
+            waiting_seconds=progress.waiting_seconds,
+            checkpoint_step=self.saver.saved_step,
+            errors=self.troubles.counts(),
+            **self.evaluations.latest,
+        )
+        self._add_pace(status)
+        if self.evaluations.latest:
+            status.kid_age_seconds = time.time() - self.evaluations.arrived_at
+        if config.has_cache:
+            self._add_cache(status, recent)
+        status.stale.extend(stale_figures(status, config, recent))
+        status.advice.extend(self.troubles.causes())
+        status.advice.extend(advice(status, config, recent, self.own_workers))
+        self.bulletin.post(status)
+
+    def _phase(self) -> Phase:
+        progress = self.progress
+        if progress.ending:
+            return Phase.FINISHED if progress.ending is Ending.FINISHED else Phase.STOPPED
+        if progress.paused:
+            return Phase.PAUSED
+        if progress.step < self.config.train.pretrain_steps:
+            return Phase.PRETRAINING
+        filling = self.config.has_cache and not self.store.is_filled
+        return Phase.FILLING if filling else Phase.TRAINING
+
+    def _add_pace(self, status: Status) -> None:
+        progress = self.progress
+        if status.phase == Phase.PAUSED or (progress.waiting_for and progress.is_idle):
+            status.images_per_second = 0
+        elif rate := progress.steps_per_second:
+            status.images_per_second = rate * self.config.train.batch_size
+            left = progress.seconds_left(status.steps)
+            if left is not None and status.phase != Phase.STOPPED:
+                status.seconds_left = left
+
+    def _add_cache(self, status: Status, recent: Recent) -> None:
+        store, refresher = self.store, self.refresher
+        status.gamma, status.adaptive = self.gamma.value, self.gamma.is_adaptive
+        status.cache_filled = store.filled / store.slots
         status.refreshed_samples, status.owed_samples = refresher.refreshed, refresher.owed
         if store.filled:
             status.cache_age_steps = status.step - store.version_sum / store.filled
@@ -46,27 +98,3 @@ def status_of(leader: Leader) -> Status:
             status.weight_staleness_steps = refresher.staleness
         if recent.rounds:
             status.effective_gamma = recent.delivered
-    status.stale.extend(stale_figures(status, config, recent))
-    status.advice.extend(list(leader.control.troubles.values()))
-    status.advice.extend(advice(status, config, recent, leader.has_own_workers))
-    return status
-
-
-def _whole_rounds(leader: Leader) -> list[tuple[float, float]]:
-    """What recent rounds asked for, and what came in the round that could first answer each."""
-    flow, rounds = leader.job.config.flow, list(leader.refresher.recent)
-    if leader.progress.waiting_for == "denoisers":
-        rounds = rounds[:-1]  # Its answers are still coming in.
-    later = rounds[1 if flow.pacing == "async" else flow.lag :]
-    return [(asked, delivered) for (asked, _), (_, delivered) in zip(rounds, later, strict=False)]
-
-
-def _phase(leader: Leader) -> str:
-    config, control = leader.job.config, leader.control
-    if control.ended:
-        return "finished" if control.ended == "finished" else "stopped"
-    if control.paused:
-        return "paused"
-    if leader.progress.step < config.train.pretrain_steps:
-        return "pretraining"
-    return "filling" if config.has_cache and not leader.refresher.is_filled else "training"

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import re
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from sfbd.errors import SfbdError
-from sfbd_services.disk import replacing
+from sfbd_services.disk import Place, replacing
 
 FORMAT = 1
 _STATE = "state.json"
+_NAME = r"step-(\d{10})\.zip"
 # What zipfile and json raise on damaged bytes.
 _DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, OverflowError),
@@ -45,18 +48,19 @@ class Checkpoint:
 
 
 def write_checkpoint(
-    folder: Path, state: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]], keep: int
+    folder: Place, state: dict[str, Any], arrays: Iterable[tuple[str, np.ndarray]], keep: int
 ) -> None:
     """Add a checkpoint, and only then drop all but the newest `keep`."""
-    path, names = folder / f"step-{state['step']:010d}.zip", []
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    folder.make_folder()
+    names = []
+    with replacing(folder / _name(state["step"])) as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
             names.append(name)
         archive.writestr(_STATE, json.dumps({"format": FORMAT, **state, "arrays": names}))
-    for old in _newest_first(folder)[keep:]:
-        old.unlink()
+    for old in _own_steps(folder)[keep:]:
+        (folder / _name(old)).remove()
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -81,23 +85,45 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 def newest_checkpoint(folder: Path) -> Checkpoint | None:
     """The newest one that is whole, or None if the run has yet to write any."""
-    paths = _newest_first(folder)
+    paths = [folder / _name(step) for step in _own_steps(Place(folder))]
     for path in paths:
         try:
             return read_checkpoint(path)
         except DamagedCheckpoint as error:
             log.warning("%s: trying the one before", error)
     if paths:
-        raise SfbdError(f"every checkpoint in {folder} is damaged: move them away to start again")
+        raise SfbdError(f"every checkpoint in {folder} is damaged: give another --out")
     return None
 
 
-def set_aside_later(checkpoint: Checkpoint) -> None:
+def set_aside_later(folder: Place, step: int) -> None:
     """Rename the damaged files that a run fell back from, so that none counts as one kept."""
-    for path in _newest_first(checkpoint.path.parent):
-        if path > checkpoint.path:
-            path.rename(path.with_suffix(".damaged"))
+    for later in _own_steps(folder):
+        if later > step:
+            (folder / _name(later)).rename(folder / _name(later, "damaged"))
 
 
-def _newest_first(folder: Path) -> list[Path]:
-    return sorted(folder.glob("step-*.zip"), reverse=True)
+def remove_unfinished(folder: Place) -> None:
+    """What a trainer was writing when it was killed."""
+    for name in folder.names():
+        if re.fullmatch(rf"\.{_NAME}\.partial", name):
+            (folder / name).remove()
+
+
+def _name(step: int, suffix: str = "zip") -> str:
+    return f"step-{step:010d}.{suffix}"
+
+
+def _own_steps(folder: Place) -> list[int]:
+    """Newest first. A file is the trainer's only under the very name that it would give it."""
+    matches = [re.fullmatch(_NAME, name) for name in folder.names()] if folder.exists() else []
+    steps = [int(match[1]) for match in matches if match]
+    return sorted((step for step in steps if not _is_renamed(folder, step)), reverse=True)
+
+
+def _is_renamed(folder: Place, step: int) -> bool:
+    with suppress(*_DAMAGE), (folder / _name(step)).open("rb") as file:
+        archive = zipfile.ZipFile(file)
+        stored = not archive.getinfo(_STATE).compress_type
+        return stored and json.loads(archive.read(_STATE))["step"] != step
+    return False

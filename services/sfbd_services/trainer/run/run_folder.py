@@ -2,65 +2,57 @@
 
 import fcntl
 import json
+import os
 import secrets
-import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sfbd.errors import SfbdError
-from sfbd_services.disk import write_file
-from sfbd_services.rpc.connection import ADMIN_FILE, WORKER_FILE
+from sfbd.output.staging import MODEL_WEIGHTS, check_outside_models
+from sfbd_services.disk import Place, anchored
+from sfbd_services.rpc.connection import ADMIN_FILE, STATUS_FILE, WORKER_FILE
+from sfbd_services.trainer.run.checkpoint import remove_unfinished
+
+_ID_FILE, _CHECKPOINTS = "run.id", "checkpoints"
 
 
-class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.config = path / "config.toml"
-        self.checkpoints = path / "checkpoints"
-        self.metrics = path / "metrics.jsonl"
-        self.previews = path / "previews"
-        self.report = path / "report.html"
-        self.model = path / "model"
-        self.logs = path / "logs"
-        self.overrides = path / "overrides.json"
-        self.secrets = path / "secrets.json"
-        self.worker_file, self.admin_file = path / WORKER_FILE, path / ADMIN_FILE
-        self._id_file = path / "run.id"
+class OwnFolder:
+    """The folder that this trainer has locked, whatever it has been renamed to since."""
 
-    def check_usable(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise SfbdError(f"--out {self.path} is a file, not a folder")
-        if self.path.exists() and not self._id_file.exists() and any(self.path.iterdir()):
+    def __init__(self, root: Place, run_id: str) -> None:
+        assert root.anchor is not None
+        self.path, self._stat = root.anchor_path, os.fstat(root.anchor)
+        self.id = run_id
+        """Names the run's keys in Redis."""
+        self.inode = self._stat.st_ino
+        """Tells this folder from a copy of it."""
+        self.config = root / "config.toml"
+        self.checkpoints = root / _CHECKPOINTS
+        self.metrics = root / "metrics.jsonl"
+        self.previews = root / "previews"
+        self.report = root / "report.html"
+        self.model = root / "model"
+        self.logs = root / "logs"
+        self.overrides = root / "overrides.json"
+        self.secrets = root / "secrets.json"
+        self.status = root / STATUS_FILE
+        self.worker_file, self.admin_file = root / WORKER_FILE, root / ADMIN_FILE
+
+    def check_no_model(self) -> None:
+        """For a run that would begin at step 0."""
+        if (self.model / MODEL_WEIGHTS).exists():
             raise SfbdError(
-                f"--out {self.path} holds other files and is not a run: name a new folder"
+                f"{self.path} has a model but no checkpoint to resume from, and starting again "
+                f"would overwrite {self.model}: give another --out"
             )
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Make the folder if need be, and be its only trainer."""
-        self.check_usable()
-        self.path.mkdir(parents=True, exist_ok=True)
-        self.path.chmod(0o700)
-        with self._id_file.open("a+") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise SfbdError(f"another trainer is running in {self.path}") from None
-            if not self.id:
-                print(secrets.token_hex(8), file=file, flush=True)
-            for folder in (self.checkpoints, self.previews, self.logs):
-                folder.mkdir(exist_ok=True)
-            for leftover in self.checkpoints.glob(".*.partial"):
-                leftover.unlink()
-            yield
-
-    @property
-    def id(self) -> str:
-        """Names the run's keys in Redis."""
-        return self._id_file.read_text().strip()
+    def has_moved(self) -> bool:
+        with suppress(FileNotFoundError):
+            return not os.path.samestat(self._stat, self.path.stat())
+        return True
 
     def record(self, event: str, **fields: Any) -> None:
         """Add a line to metrics.jsonl."""
@@ -71,18 +63,40 @@ class RunFolder:
                 line = "\n" + line
             file.write(line.encode())
 
-    def replace_model(self, files: dict[str, bytes]) -> None:
-        """Swap in a whole new model folder, so that its files always belong together."""
-        new, old = self.path / ".model.partial", self.path / ".model.old"
-        try:
-            new.mkdir(exist_ok=True)
-            for name, data in files.items():
-                write_file(new / name, data)
-                (new / name).chmod(0o644)
-            if self.model.exists():
-                shutil.rmtree(old, ignore_errors=True)
-                self.model.rename(old)
-            new.rename(self.model)
-        finally:
-            for folder in (new, old):
-                shutil.rmtree(folder, ignore_errors=True)
+
+class RunFolder:
+    """A folder by its name: enough to plan a job. Writing takes `locked`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.checkpoints = path, path / _CHECKPOINTS
+
+    def check_usable(self) -> None:
+        check_outside_models(self.path)
+        if self.path.exists() and not self.path.is_dir():
+            raise SfbdError(f"--out {self.path} is a file, not a folder")
+        if self.path.exists() and not (self.path / _ID_FILE).exists() and any(self.path.iterdir()):
+            raise SfbdError(
+                f"--out {self.path} holds other files and is not a run: name a new folder"
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[OwnFolder]:
+        """Make the folder if need be, and be its only trainer."""
+        self.check_usable()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.path.chmod(0o700)
+        id_file = self.path / _ID_FILE
+        with anchored(self.path) as root, id_file.open("ab") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise SfbdError(f"another trainer is running in {self.path}") from None
+            if not (run_id := id_file.read_text().strip()):
+                run_id = secrets.token_hex(8)
+                with (root / _ID_FILE).open("wb") as file:
+                    file.write(f"{run_id}\n".encode())
+            own = OwnFolder(root, run_id)
+            for folder in (own.checkpoints, own.previews, own.logs):
+                folder.make_folder()
+            remove_unfinished(own.checkpoints)
+            yield own

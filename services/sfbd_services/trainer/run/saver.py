@@ -1,9 +1,8 @@
 """Writes checkpoints and the model in the background."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +10,12 @@ import numpy as np
 
 from sfbd.model.card import model_card
 from sfbd.model.files import ModelFiles
-from sfbd_services.trainer.control import Control
 from sfbd_services.trainer.run.checkpoint import write_checkpoint
 from sfbd_services.trainer.run.job import Job
-from sfbd_services.trainer.run.run_folder import RunFolder
+from sfbd_services.trainer.run.model_folder import write_model
+from sfbd_services.trainer.run.run_folder import OwnFolder
+from sfbd_services.trainer.shared.inbox import Inbox
+from sfbd_services.trainer.shared.troubles import Trouble, Troubles
 
 _RETRY_SECONDS = 10
 
@@ -23,65 +24,74 @@ _RETRY_SECONDS = 10
 class Snapshot:
     """The whole system at one step. Training may go on while it is written."""
 
+    step: int
     state: dict[str, Any]
     arrays: Iterable[tuple[str, np.ndarray]]
     model: dict[str, np.ndarray]
+    evaluation: dict[str, Any]
     release: Callable[[], None]
 
 
 class Saver:
-    """Only the training thread calls `poll`, and only between steps."""
+    """Only the training thread calls it, and only between steps."""
 
     def __init__(
-        self, job: Job, folder: RunFolder, control: Control, snapshot: Callable[[], Snapshot]
+        self,
+        job: Job,
+        folder: OwnFolder,
+        snapshot: Callable[[], Snapshot],
+        inbox: Inbox,
+        troubles: Troubles,
     ) -> None:
-        self._job, self._folder, self._control, self._snapshot = job, folder, control, snapshot
+        self._job, self._folder, self._snapshot = job, folder, snapshot
+        self._inbox, self._troubles = inbox, troubles
         self.saved_step: int | None = job.checkpoint.state["step"] if job.checkpoint else None
         self._next_time = time.monotonic() + job.config.checkpoint.every_seconds
-        self._requests: list[Future[None]] = []
-        self._writer: threading.Thread | None = None
+        self._requests: list[Future[int]] = []
+        self._writer = ThreadPoolExecutor(1, "saver")
+        self._writing: Future[None] | None = None
 
-    def request(self) -> Future[None]:
-        """Done when a checkpoint taken after this call is on disk."""
-        request: Future[None] = Future()
-        with self._control.changed:
-            self._requests.append(request)
-            self._control.changed.notify_all()
-        return request
+    def request(self, done: Future[int]) -> None:
+        """`done` gets the step of a checkpoint taken after this call, once that is on disk."""
+        self._requests.append(done)
 
     def poll(self) -> None:
         """Begin a checkpoint if one is wanted and the last is done."""
-        if self._writer and self._writer.is_alive():
+        if self._writing and not self._writing.done():
             return
         if self._requests or time.monotonic() >= self._next_time:
-            with self._control.changed:
-                requests, self._requests = self._requests, []
-            self._writer = threading.Thread(target=self._write, args=(self._snapshot(), requests))
-            self._writer.start()
+            requests, self._requests = self._requests, []
+            self._writing = self._writer.submit(self._save, self._snapshot(), requests)
+            self._writing.add_done_callback(lambda _: self._inbox.wake())
 
-    def join(self) -> None:
-        if self._writer:
-            self._writer.join()
+    def close(self) -> None:
+        self._writer.shutdown()
 
-    def _write(self, snapshot: Snapshot, requests: list[Future[None]]) -> None:
-        job, settings, step = self._job, self._job.config.checkpoint, snapshot.state["step"]
+    def _save(self, snapshot: Snapshot, requests: list[Future[int]]) -> None:
+        pause = self._job.config.checkpoint.every_seconds
+        with self._inbox.guard("saving"):
+            try:
+                self._write(snapshot)
+            except Exception as error:
+                self._next_time = time.monotonic() + min(_RETRY_SECONDS, pause)
+                for request in requests:
+                    request.set_exception(error)
+                if not isinstance(error, OSError):
+                    raise
+                self._troubles.report(Trouble.DISK, f"cannot save in {self._folder.path}: {error}")
+            else:
+                self._troubles.over(Trouble.DISK)
+                self._next_time = time.monotonic() + pause
+                for request in requests:
+                    request.set_result(snapshot.step)
+
+    def _write(self, snapshot: Snapshot) -> None:
+        job, folder = self._job, self._folder
         try:
-            write_checkpoint(
-                self._folder.checkpoints, snapshot.state, snapshot.arrays, settings.keep
-            )
-            self.saved_step = step
-            card = model_card(job.config, job.pool, step, snapshot.state["monitor"]["latest"])
-            files = ModelFiles.encode(job.spec, snapshot.model).by_name()
-            self._folder.replace_model(files | {"README.md": card.encode()})
-        except Exception as error:
-            self._control.trouble("disk", f"cannot save in {self._folder.path}: {error}")
-            self._next_time = time.monotonic() + min(_RETRY_SECONDS, settings.every_seconds)
-            for request in requests:
-                request.set_exception(error)
-        else:
-            self._control.recovered("disk")
-            self._next_time = time.monotonic() + settings.every_seconds
-            for request in requests:
-                request.set_result(None)
+            keep = job.config.checkpoint.keep
+            write_checkpoint(folder.checkpoints, snapshot.state, snapshot.arrays, keep)
         finally:
             snapshot.release()
+        self.saved_step = snapshot.step
+        card = model_card(job.config, job.pool, snapshot.step, snapshot.evaluation)
+        write_model(folder.model, ModelFiles.encode(job.spec, snapshot.model), card)

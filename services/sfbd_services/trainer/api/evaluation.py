@@ -1,0 +1,66 @@
+"""The Evaluation gRPC service."""
+
+import math
+from collections.abc import Iterator
+
+import grpc
+import numpy as np
+
+from sfbd.config.schema import Config
+from sfbd.data.pool import Pool
+from sfbd.errors import SfbdError
+from sfbd.flow.ledger import Task
+from sfbd.v1.evaluation_pb2 import EvaluateAnswer, EvaluateTask, ReferenceChunk, ReferencesRequest
+from sfbd.v1.evaluation_pb2_grpc import EvaluationServicer
+from sfbd_services.rpc.codec import CHUNK_BYTES, decode_images, encode_images
+from sfbd_services.trainer.api.work import WorkStreams, or_failing
+from sfbd_services.trainer.flow.board import Board
+from sfbd_services.trainer.flow.evaluations import Evaluation
+
+FIGURES = ("kid", "noisy_kid", "copy_rate")
+"""Each is an optional field of both EvaluateAnswer and Status."""
+_MOST_REFERENCES = 1000
+
+
+class EvaluationService(EvaluationServicer):
+    def __init__(
+        self, pool: Pool, config: Config, board: Board[Evaluation], streams: WorkStreams
+    ) -> None:
+        self._pool, self._settings, self._board, self._streams = pool, config.eval, board, streams
+
+    def Work(
+        self, answers: Iterator[EvaluateAnswer], context: grpc.ServicerContext
+    ) -> Iterator[EvaluateTask]:
+        return self._streams.serve(self._board, answers, context, self._describe, self._accept)
+
+    def References(
+        self, request: ReferencesRequest, context: grpc.ServicerContext
+    ) -> Iterator[ReferenceChunk]:
+        return or_failing(self._references(), "sending references", self._streams.inbox, context)
+
+    def _references(self) -> Iterator[ReferenceChunk]:
+        clean, noisy = self._pool.clean, self._pool.noisy
+        # Of several noise levels, the lowest shows the most.
+        quietest = np.arange(np.searchsorted(noisy.sigmas, noisy.sigmas[0], "right"))
+        most = min(_MOST_REFERENCES, 2 * self._settings.samples)
+        chunk = max(1, CHUNK_BYTES // (2 * math.prod(self._pool.shape)))
+        for images, indices in ((clean, clean.survey(_MOST_REFERENCES)), (noisy, quietest[:most])):
+            for start in range(0, len(indices), chunk):
+                part = indices[start : start + chunk]
+                sigma = float(images.sigmas[part[0]])
+                yield ReferenceChunk(images=encode_images(images.read(part)), sigma=sigma)
+
+    def _describe(self, task: Task) -> EvaluateTask:
+        settings = self._settings
+        extractor = "" if settings.extractor == "auto" else settings.extractor
+        return EvaluateTask(samples=settings.samples, extractor=extractor)
+
+    def _accept(self, task: Task, answer: EvaluateAnswer) -> Evaluation:
+        figures = {name: getattr(answer, name) for name in FIGURES if answer.HasField(name)}
+        if not all(map(math.isfinite, figures.values())):
+            raise SfbdError("a figure is NaN or infinite")
+        if not 0 <= answer.copy_rate <= 1:
+            raise SfbdError("its copy rate is not a share")
+        if (preview := decode_images(answer.preview)).shape[1:] != self._pool.shape:
+            raise SfbdError(f"its preview has shape {preview.shape}")
+        return Evaluation(answer.weights_version, answer.extractor, figures, preview)

@@ -1,0 +1,1 @@
+"""What the training thread does on rank 0 alone."""

@@ -1,0 +1,51 @@
+"""What a checkpoint holds, and under which keys. Stored checkpoints depend on them."""
+
+from dataclasses import dataclass
+
+from sfbd.flow.gamma import Gamma
+from sfbd_services.trainer.flow.evaluations import Evaluations
+from sfbd_services.trainer.flow.publisher import Publisher
+from sfbd_services.trainer.flow.refresher import Refresher
+from sfbd_services.trainer.flow.store import Store
+from sfbd_services.trainer.learner import Learner
+from sfbd_services.trainer.observe.progress import Progress
+from sfbd_services.trainer.run.checkpoint import Checkpoint
+from sfbd_services.trainer.run.job import Job
+from sfbd_services.trainer.run.saver import Snapshot
+
+
+@dataclass(frozen=True)
+class SavedParts:
+    job: Job
+    progress: Progress
+    learner: Learner
+    publisher: Publisher
+    store: Store
+    refresher: Refresher
+    evaluations: Evaluations
+    gamma: Gamma
+
+    def snapshot(self) -> Snapshot:
+        step = self.progress.step
+        state = self.job.identity() | {
+            "step": step,
+            "refresher": self.refresher.state_dict(),
+            "monitor": self.evaluations.state_dict() | self.gamma.state_dict(),
+        }
+        groups = {
+            "learner": self.learner.state_dict().items(),
+            "published": self.publisher.arrays(),
+            "cache": self.store.freeze(),
+        }
+        arrays = ((f"{group}/{name}", array) for group in groups for name, array in groups[group])
+        model = self.learner.ema_weights()
+        return Snapshot(step, state, arrays, model, self.evaluations.latest, self.store.thaw)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.learner.load_state_dict(dict(checkpoint.arrays("learner")))
+        self.publisher.load_arrays(checkpoint.arrays("published"))
+        self.store.load_arrays(checkpoint.arrays("cache"))
+        self.refresher.load_state_dict(checkpoint.state["refresher"])
+        self.evaluations.load_state_dict(checkpoint.state["monitor"])
+        self.gamma.load_state_dict(checkpoint.state["monitor"])
+        self.progress.step = checkpoint.state["step"]

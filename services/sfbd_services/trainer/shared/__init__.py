@@ -1,0 +1,1 @@
+"""All that the training thread shares with the others, apart from the task boards."""
