@@ -2,11 +2,14 @@
 
 import math
 import os
-from importlib.util import find_spec
-from pathlib import Path
+from importlib.resources import files
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
+
+SHEET_MARK = ("sfbd", "sheet")
+"""The PNG text chunk by which readers know a sheet from an image."""
 
 _GAP = 2
 _MARGIN = 12
@@ -28,8 +31,12 @@ def grid(images: np.ndarray, columns: int, zoom: int = 1) -> Image.Image:
 
 
 def save_sheet(path: str | os.PathLike[str], rows: dict[str, np.ndarray]) -> None:
-    """Save one labelled band of uint8 N x C x H x W images for each entry. Long bands wrap."""
-    font = _font()
+    """Save one labelled band of uint8 N x C x H x W images for each entry. Long bands wrap.
+
+    A band of N x K x C x H x W shows N groups, each of K images side by side.
+    """
+    with files("sfbd.output").joinpath("font/sans.ttf").open("rb") as file:
+        font = ImageFont.truetype(file, 15)  # Pillow's own font has no σ.
     bands = {label: _band(images) for label, images in rows.items()}
     width = max(max(band.width, math.ceil(font.getlength(label))) for label, band in bands.items())
     height = sum(_LABEL_HEIGHT + band.height + _MARGIN for band in bands.values())
@@ -39,17 +46,16 @@ def save_sheet(path: str | os.PathLike[str], rows: dict[str, np.ndarray]) -> Non
         ImageDraw.Draw(sheet).text((_MARGIN, top), label, fill="black", font=font)
         sheet.paste(band, (_MARGIN, top + _LABEL_HEIGHT))
         top += _LABEL_HEIGHT + band.height + _MARGIN
-    sheet.save(path)
+    mark = PngInfo()
+    mark.add_text(*SHEET_MARK)
+    sheet.save(path, "PNG", pnginfo=mark)
 
 
 def _band(images: np.ndarray) -> Image.Image:
-    zoom = math.ceil(_SMALLEST_TILE / max(images.shape[2:]))
+    zoom = math.ceil(_SMALLEST_TILE / max(images.shape[-2:]))
+    if images.ndim == 5:
+        groups = np.stack([grid(group, len(group), zoom) for group in images])
+        spaces = ((0, 0), (0, _MARGIN), (0, 2 * _MARGIN), (0, 0))
+        images, zoom = np.pad(groups, spaces, constant_values=255).transpose(0, 3, 1, 2), 1
     columns = min(len(images), _SHEET_WIDTH // (images.shape[3] * zoom))
     return grid(images, max(1, columns), zoom)
-
-
-def _font() -> ImageFont.FreeTypeFont:
-    """Matplotlib's DejaVu Sans, found without its slow import. Pillow's own font has no σ."""
-    spec = find_spec("matplotlib")
-    assert spec and spec.origin
-    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 15)
