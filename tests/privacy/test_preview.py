@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from data.samples import photos, save_all
+from sfbd.data.preview import detail_spectrum
 from sfbd.output.pictures import grid, save_sheet
 from sfbd_services.cli import main
 
@@ -52,3 +53,53 @@ def test_a_grid_keeps_every_pixel_and_a_sheet_takes_any_label(tmp_path):
     black = np.zeros((40, 1, 28, 28), np.uint8)
     save_sheet(tmp_path / "a.png", {r"σ $\bad{$": black, "none": black[:0]})
     assert (np.asarray(Image.open(tmp_path / "a.png"))[..., 0] == 0).sum() >= black.size * 9
+
+
+def test_a_sheet_is_marked_and_draws_its_letters(tmp_path):
+    drawn = set()
+    for letter in "σéłЖ\u4e2d":  # The font lacks the last, which gives the box for any unknown.
+        save_sheet(tmp_path / "a.png", {letter: np.zeros((1, 1, 8, 8), np.uint8)})
+        with Image.open(tmp_path / "a.png") as sheet:
+            assert sheet.info["sfbd"] == "sheet"
+            drawn.add(sheet.tobytes())
+    assert len(drawn) == 5
+
+
+def test_preview_overwrites_nothing_and_stays_out_of_a_model(sfbd, tmp_path):
+    (tmp_path / "sfbd-preview.png").write_text("mine")
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/model.safetensors").touch()
+    assert "already exists" in sfbd("preview nowhere --sigma 0.2 --out sfbd-preview.png")[1]
+    assert "inside the model" in sfbd("preview nowhere --sigma 0.2 --out model/a.png")[1]
+    assert json.loads(sfbd("preview in --sigma 0.2 --json")[1])["picture"] == "sfbd-preview-2.png"
+    assert (tmp_path / "sfbd-preview.png").read_text() == "mine"
+
+
+@pytest.mark.parametrize("shape", [(1, 32, 32), (1, 20, 45)])
+def test_white_noise_has_its_variance_at_every_width(shape):
+    noise = np.random.default_rng(0).normal(0, 0.3, (400, *shape))
+    widths, powers = detail_spectrum(noise)
+    assert widths[-1] == pytest.approx(1, abs=0.03)
+    assert powers == pytest.approx(0.09, rel=0.15)
+
+
+def test_faint_stripes_and_the_classes_they_mark_survive_only_low_noise(
+    sfbd, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("sfbd.data.preview._CLASSIFIER_STEPS", 60)
+    phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 80, 1, 1))
+    shades = np.arange(80, 160)[:, None, None] + np.zeros((16, 16))
+    upright, level = (shades + 5 * np.sin(np.arange(16) * np.pi / 2 + phases)).astype(np.uint8)
+    save_all(tmp_path / "stripes/upright", upright)
+    save_all(tmp_path / "stripes/level", level.swapaxes(1, 2))
+    result = json.loads(sfbd("preview stripes --sigma 0.03 4 --json")[1])
+    low, high = result["levels"]
+    assert (result["classes"], result["tested"], result["original_accuracy"]) == (2, 40, 1)
+    assert 1.5 < low["finest_detail"] <= 2 and low["accuracy"] > 0.9
+    assert high["finest_detail"] is None and high["accuracy"] < 0.85
+
+
+@pytest.mark.parametrize("size", ["1", "1x9", "16"])
+def test_one_image_of_any_size_is_previewed_without_an_accuracy(sfbd, size):
+    status, output = sfbd(f"preview in/0000.png --sigma 0.2 --size {size}")
+    assert status == 0 and "needs two or more classes" in output

@@ -1,9 +1,11 @@
 """The command that helps to choose σ."""
 
 import json
+import os
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,6 +20,9 @@ from sfbd_services.cli.source_options import (
     parse_number,
 )
 
+if TYPE_CHECKING:
+    from sfbd.data.preview import Preview
+
 app = typer.Typer()
 
 
@@ -31,28 +36,32 @@ def preview(
     more_sigmas: Annotated[
         list[float] | None, typer.Argument(parser=parse_number, metavar="[S]...", hidden=True)
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="FILE.png", help="The picture.")] = Path(
-        "sfbd-preview.png"
-    ),
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="The picture; by default sfbd-preview[-N].png."),
+    ] = None,
     size: SizeOption = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
     key: KeyOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """See what each noise level hides, before choosing one."""
+    """See what each noise level hides and what survives it, before choosing one."""
     from sfbd.data import preview as previewing
     from sfbd.data.noise import check_sigma
     from sfbd.data.sources import open_source
     from sfbd.data.summary import describe_reading
+    from sfbd.output.staging import check_output
 
     sigmas = sorted({*sigma, *(more_sigmas or [])})
     for level in sigmas:
         check_sigma(level)
+    out = out or _free_name()
     if out.suffix.lower() != ".png":
         raise SfbdError(f"--out must be a .png file, not {out}")
-    if out.resolve().is_relative_to(Path(source).resolve()):
+    if out.resolve().is_relative_to(Path(source).expanduser().resolve()):
         raise SfbdError(f"{out} would become one of the images in {source}: give --out elsewhere")
+    check_output(out, private=True)
     with progress_bar() as progress:
         opened = open_source(
             source, size=size, layout=layout, value_range=value_range, key=key, progress=progress
@@ -62,16 +71,44 @@ def preview(
     if as_json:
         print(json.dumps(asdict(result) | {"picture": str(out)}))
         return
-    print(f"{'σ':>6}  Noisy PSNR  Filtered PSNR  Matched back")
-    for row in result.levels:
-        print(
-            f"{row.sigma:6g}  {row.noisy_psnr:7.1f} dB  {row.denoised_psnr:10.1f} dB  "
-            f"{row.match_rate:12.1%}"
-        )
-    print(
-        f"Matched back: the noisy image is nearest to its own original, of {result.images:,}.\n"
-        "Someone who holds an original can tell that it is in the dataset when this is high.\n"
-        "A trained model restores more than the simple filter does."
-    )
+    print(*_describe(result), sep="\n")
     print(*describe_reading(opened.scales, opened.passed_over, opened.skipped), sep="\n")
     print(f"Wrote {out}, which shows originals: keep it private")
+
+
+def _free_name() -> Path:
+    names = (f"sfbd-preview{f'-{number}' if number > 1 else ''}.png" for number in count(1))
+    return Path(next(name for name in names if not os.path.lexists(name)))
+
+
+def _describe(result: "Preview") -> list[str]:
+    table = [["σ", "Noisy PSNR", "Filtered PSNR", "Finest detail", "Accuracy", "Matched back"]]
+    if result.classes:
+        table.append(["0", "", "", "", f"{result.original_accuracy:.0%}", ""])
+    table += [
+        [
+            f"{row.sigma:g}",
+            f"{row.noisy_psnr:z.1f} dB",
+            f"{row.denoised_psnr:z.1f} dB",
+            "none" if row.finest_detail is None else f"{row.finest_detail:.1f} px",
+            "-" if row.accuracy is None else f"{row.accuracy:.0%}",
+            f"{row.match_rate:.1%}",
+        ]
+        for row in result.levels
+    ]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    accuracy = (
+        f"a quick classifier of {result.classes:,} classes, trained on noisy images and tested on "
+        f"{result.tested:,} others.\n  Guessing gives {1 / result.classes:.0%}."
+        if result.classes
+        else "needs two or more classes, as subfolders, with several images each."
+    )
+    return [
+        *("  ".join(map(str.rjust, cells, widths)).rstrip() for cells in table),
+        "Finest detail: the narrowest stripes that are, on average, stronger than the noise.",
+        "  Finer marks of high contrast, such as text, can survive: look at the picture.",
+        f"Accuracy: {accuracy}",
+        f"Matched back: the noisy image is nearest to its own original, of {result.images:,}.",
+        "  When this is high, someone who holds an original can tell that it is in the dataset.",
+        "A trained model restores more than the simple filter does.",
+    ]
