@@ -1,6 +1,10 @@
 """Plant near copies among real images, and count those that the audit finds and falsely accuses.
 
 python benchmarks/audit.py SOURCE [--originals 50 5000] [--fresh 1000] [--planted 100]
+python benchmarks/audit.py SOURCE --model MODEL [--originals 100 200] [--controls 200 1000]
+
+With a model that never saw SOURCE, it splits SOURCE at random into originals and a control, and
+counts the membership test's verdicts, all of which should be passes.
 
 SOURCE is anything that `sfbd audit` reads, or a Fashion-MNIST file of images (*-idx3-ubyte.gz).
 """
@@ -8,14 +12,21 @@ SOURCE is anything that `sfbd audit` reads, or a Fashion-MNIST file of images (*
 import argparse
 import gzip
 import io
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image, ImageFilter
 
+import sfbd
+from sfbd.data.pixels import to_unit
 from sfbd.data.sources import open_source
-from sfbd.privacy.matching import match, thumbnails
+from sfbd.privacy.matching import count_views, match, thumbnails, turn
+from sfbd.privacy.membership import rank_attacks
+from sfbd.privacy.probing import Probes, probe
+from sfbd.privacy.verdict import judge_attacks
 from sfbd.quality.neighbours import Distinct
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
@@ -80,13 +91,16 @@ def measure(
 ) -> dict[str, float]:
     """The share of each kind of copy traced to its original, and of fresh images accused.
 
+    The copies are in every mirroring and right-angle turn.
     With `duplicates`, each copied original is there four times: twice as it is, and as two JPEGs.
     """
     rng = np.random.default_rng(seed)
     sources = np.arange(planted * len(CHANGES)).reshape(len(CHANGES), -1) % len(originals)
-    queries = [
+    altered = [
         plant(originals[rows], change, rng) for rows, change in zip(sources, CHANGES, strict=True)
     ]
+    views = torch.arange(planted) // 2 * 2 % count_views(originals.shape)
+    queries = [turn(torch.from_numpy(copies), views).numpy() for copies in altered]
     owner = np.arange(len(originals))
     if duplicates:
         copied = np.unique(sources)
@@ -99,6 +113,30 @@ def measure(
     found = (matches.is_copy[: sources.size] & traced).reshape(sources.shape).mean(axis=1)
     shares = {change.__name__: float(share) for change, share in zip(CHANGES, found, strict=True)}
     return shares | {"fresh": float(matches.is_copy[sources.size :].mean())}
+
+
+def untouched(probes: Probes, originals: int, controls: int, draws: int, seed: int) -> list[str]:
+    """A row of the table: the strongest attack's mean AUC, and the share of each verdict."""
+    rng, is_member = np.random.default_rng(seed), np.arange(originals + controls) < originals
+    verdicts, aucs = Counter(), []
+    for _ in range(draws):
+        rows = rng.permutation(len(probes.labels))[: len(is_member)]
+        drawn = Probes(*(column[rows] for column in probes))
+        membership = rank_attacks(drawn, is_member, drawn.labels, "guessed", census=True)
+        verdicts[judge_attacks(membership)[0]] += 1
+        aucs.append(membership.auc)
+    shares = (f"{verdicts[verdict] / draws:.0%}" for verdict in ("pass", "no verdict", "leak"))
+    return [f"{originals:,}", f"{controls:,}", f"{np.mean(aucs):.3f}", *shares]
+
+
+def print_untouched(images: np.ndarray, options: argparse.Namespace) -> None:
+    model = sfbd.load(options.model)
+    probes = probe(model, [to_unit(images)], None if model.classes else np.full(len(images), -1))
+    print("| Originals | Control | Mean AUC | Pass | No verdict | Leak |\n|" + "---:|" * 6)
+    for originals in options.originals:
+        for controls in options.controls:
+            cells = untouched(probes, originals, controls, options.draws, options.seed)
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 def read(source: str) -> np.ndarray:
@@ -115,13 +153,20 @@ def main() -> None:
     parser.add_argument("--fresh", type=int, default=1000)
     parser.add_argument("--planted", type=int, default=100, help="copies of each kind")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model", help="count verdicts on images that this model never saw")
+    parser.add_argument("--controls", type=int, nargs="+", default=[200, 1000])
+    parser.add_argument("--draws", type=int, default=100)
     options = parser.parse_args()
 
     images = read(options.source)
-    if max(options.originals) + options.fresh > len(images):
+    others = max(options.controls) if options.model else options.fresh
+    if max(options.originals) + others > len(images):
         parser.error(f"{options.source} has only {len(images):,} images")
     # From the end: the thresholds were chosen on the start of CIFAR-10 in the order of seed 0.
     images = images[np.random.default_rng(options.seed).permutation(len(images))[::-1]]
+    if options.model:
+        print_untouched(images[: 2 * (max(options.originals) + others)], options)
+        return
     fresh, pool = images[: options.fresh], images[options.fresh :]
     titles = ["Originals", "Duplicates", *(change.__name__ for change in CHANGES), "Fresh accused"]
     print("|", " | ".join(titles), "|\n|" + "---:|" * len(titles))

@@ -4,44 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from typer.testing import CliRunner
 
+import sfbd
 from benchmarks.audit import jpeg, plant
-from sfbd.config.schema import Network, Sampler, Scale, Solver
 from sfbd.errors import SfbdError
-from sfbd.model.files import ModelFiles, ModelSpec
-from sfbd.model.trained import Model
+from sfbd.output.pictures import save_sheet
 from sfbd.quality import audit as auditing
 from sfbd.quality.audit import audit
 from sfbd_services.cli import app
-
-
-@pytest.fixture(autouse=True)
-def on_the_cpu(monkeypatch):
-    """On a GPU the default extractor would need a download."""
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-
-
-@pytest.fixture(scope="module")
-def model(tmp_path_factory) -> Path:
-    """An untrained model of 12x12 grey images, inside a run's folder."""
-    spec = ModelSpec(
-        shape=(1, 12, 12),
-        classes={},
-        network=Network(width=16),
-        scale=Scale(),
-        denoise=Solver(),
-        sample=Sampler(levels=2),
-    )
-    state = Model(spec, torch.device("cpu")).denoiser.state_dict()
-    files = ModelFiles.encode(spec, {name: value.numpy() for name, value in state.items()})
-    folder = tmp_path_factory.mktemp("run") / "model"
-    folder.mkdir()
-    for name, data in files.by_name().items():
-        (folder / name).write_bytes(data)
-    return folder
 
 
 @pytest.fixture
@@ -68,7 +40,8 @@ def test_audit_counts_copies_against_a_control_and_writes_nothing_unasked(files)
     assert (result["copy_rate"], result["copies"], result["originals_copied"]) == (0.25, 10, 10)
     assert (result["originals"], result["mirrored_copies"]) == (60, 5)
     assert (result["control"]["images"], result["control"]["copy_rate"]) == (30, 0)
-    assert "25.00%" in run(command).stdout
+    typed = run(command)
+    assert "25.00%" in typed.stdout and (typed.exit_code, result["verdict"]) == (3, "leak")
     assert set(files.rglob("*")) == before
 
 
@@ -76,8 +49,34 @@ def test_mirrored_copies_are_found_in_features(clothes):
     assert audit(clothes[:10, ..., ::-1], clothes[:60]).feature_copy_rate == 1
 
 
-def test_the_sheet_is_private_even_over_a_public_file(files):
-    Path("pairs.png").touch(0o644)
+def test_turned_copies_are_a_leak(clothes):
+    result = audit(np.rot90(clothes[:40], 1, (2, 3)), clothes[:60])
+    assert (result.verdict, result.turned_copies, result.exact_copies) == ("leak", 40, 40)
+
+
+def test_samples_alone_never_pass(files, clothes):
+    np.save("fresh.npy", clothes[300:450])
+    result = run("audit fresh.npy --originals originals --control control.npy")
+    assert result.exit_code == 4
+    assert "needs the model" in result.stdout and "48 of 48 copies planted" in result.stdout
+
+
+def test_the_dataset_s_scale_is_repeated(clothes, tmp_path):
+    deep = clothes[:60].astype(np.uint16) * 4 + 1000
+    sfbd.corrupt(deep, tmp_path / "data", 0.2, value_range=(1000, 2020), insecure_seed=0)
+    assert not audit(clothes[100:200], deep).look_alike
+    result = audit(clothes[100:200], deep, dataset=tmp_path / "data")
+    assert result.look_alike and result.provenance.traced == 60
+
+
+def test_originals_in_which_planted_copies_are_missed_give_no_verdict(clothes):
+    flat = np.arange(60, dtype=np.uint8)[:, None, None, None] + np.zeros_like(clothes[0])
+    result = audit(clothes[:10], flat)
+    assert result.self_test.found == 0
+    assert any("found only 0 of 48" in reason for reason in result.reasons)
+
+
+def test_the_sheet_is_private(files):
     run("audit samples.npy --originals originals --sheet pairs.png")
     assert stat.S_IMODE(Path("pairs.png").stat().st_mode) == 0o600
     assert Image.open("pairs.png").width > 12 * 28
@@ -86,26 +85,32 @@ def test_the_sheet_is_private_even_over_a_public_file(files):
 
 def test_the_sheet_pairs_each_copy_with_its_original(clothes, tmp_path, monkeypatch):
     drawn = {}
-    monkeypatch.setattr(auditing, "_save_private", lambda _, rows: drawn.update(rows))
-    samples = np.concatenate([clothes[100:110], clothes[20:23], clothes[30:33, ..., ::-1]])
+    monkeypatch.setattr(
+        auditing, "save_sheet", lambda path, rows: (drawn.update(rows), save_sheet(path, rows))
+    )
+    turned = np.rot90(clothes[40:42], 1, (2, 3))
+    samples = np.r_[clothes[100:110], clothes[20:23], clothes[30:33, ..., ::-1], turned]
     audit(samples, clothes[[0, 0, 1, 1, *range(60)]], sheet=tmp_path / "pairs.png")
-    in_pixels, their_originals, in_features, theirs_too = drawn.values()
-    np.testing.assert_array_equal(in_pixels[:6], their_originals[:6])
-    np.testing.assert_array_equal(in_features[:6], theirs_too[:6])
+    in_pixels, in_features = drawn.values()
+    np.testing.assert_array_equal(in_pixels[:8, 0], in_pixels[:8, 1])
+    np.testing.assert_array_equal(in_features[:6, 0], in_features[:6, 1])
 
 
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
         ("audit {model} --originals originals --sheet {model}/pairs.png", "inside the model"),
-        ("audit samples.npy --originals originals --sheet originals/0.png", "inside originals"),
+        ("audit samples.npy --originals originals --sheet originals/a.png", "inside originals"),
         ("audit samples.npy --originals originals --sheet pairs.txt", r"a \.png file"),
-        ("audit samples.npy --originals originals --sheet no/pairs.png", "no folder no"),
+        ("audit samples.npy --originals originals --sheet originals/0.png", "already exists"),
+        ("audit samples.npy --originals originals --report page.txt", r"a \.html file"),
+        ("audit samples.npy --originals originals --dataset originals", "not a dataset"),
+        ("audit samples.npy --originals originals --dataset {data}", "1x8x8, and .* of 1x28x28"),
         ("audit samples.npy --originals originals/0.png", "2 different originals"),
         ("audit samples.npy --originals originals --size 4", "too small"),
         ("audit {model.parent} --originals originals", "is a run"),
     ],
 )
-def test_bad_input_is_refused_with_its_cause(command, cause, model, files):
+def test_bad_input_is_refused_with_its_cause(command, cause, model, files, tiny_dataset):
     with pytest.raises(SfbdError, match=cause):
-        run(command.format(model=model))
+        run(command.format(model=model, data=tiny_dataset))

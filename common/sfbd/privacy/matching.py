@@ -1,4 +1,4 @@
-"""Match images to originals in pixels, allowing for a mirror, a small shift, blur and brightness.
+"""Match images to originals in pixels, allowing for turns, a small shift, blur and brightness.
 
 A coarse search lists each image's candidates. Each candidate is then fitted to the image with the
 best small filter, gain and offset, and what the fit leaves unexplained is their distance.
@@ -6,6 +6,7 @@ best small filter, gain and offset, and what the fit leaves unexplained is their
 
 import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
@@ -28,6 +29,8 @@ TWIN_DISTANCE = 0.12
 """Originals this near to each other are one picture, saved twice."""
 
 _CANDIDATES = 16
+_UNDO = (0, 1, 2, 3, 4, 6, 5, 7)
+"""The view that undoes each view."""
 _RIDGE = 1e-3
 _BLOCK_VALUES = 1 << 22
 
@@ -37,7 +40,8 @@ class Matches:
     """For each image, its nearest original."""
 
     original: np.ndarray
-    mirrored: np.ndarray
+    view: np.ndarray
+    """What `turn` must do to the original to give the image."""
     distance: np.ndarray
     """From 0, the same picture, to 1, unrelated."""
     crowd: np.ndarray
@@ -67,6 +71,19 @@ def thumbnails(images: np.ndarray) -> np.ndarray:
     return F.interpolate(grey, size, mode="bilinear", antialias=True)[:, 0].round().byte().numpy()
 
 
+def count_views(size: tuple[int, ...]) -> int:
+    """The mirrorings and right-angle turns that keep an image's shape."""
+    return 8 if size[-1] == size[-2] else 4
+
+
+def turn(images: torch.Tensor, views: torch.Tensor) -> torch.Tensor:
+    """Mirror, upend and transpose by bits 0, 1 and 2 of `views`, which index the first axes."""
+    views = views.to(images.device).view(views.shape + (1,) * (images.ndim - views.ndim))
+    images = images.flip(-1).where(views & 1 > 0, images)
+    images = images.flip(-2).where(views & 2 > 0, images)
+    return images.mT.where(views & 4 > 0, images) if count_views(images.shape) == 8 else images
+
+
 def match(
     images: np.ndarray,
     originals: np.ndarray,
@@ -75,7 +92,7 @@ def match(
 ) -> Matches:
     """The nearest original to each image. Both are `thumbnails`."""
     queries, keys = torch.from_numpy(images).to(device), torch.from_numpy(originals).to(device)
-    listed, flipped = _candidates(queries, keys, progress)
+    listed, views = _candidates(queries, keys, progress)
     # Among few originals, the sixteenth is another kind of thing, and any image would stand out.
     rank = max(1, math.isqrt(len(keys)) // 3)
     step = max(1, _BLOCK_VALUES // (25 * _CANDIDATES * images[0].size))
@@ -83,13 +100,13 @@ def match(
     for start in range(0, len(queries), step):
         if progress:
             progress("Fitting", start, len(queries))
-        block, rows, flips = (x[start : start + step] for x in (queries, listed, flipped))
-        candidates = _smooth(keys[rows].flip(-1).where(flips[..., None, None], keys[rows]))
+        block, rows, turns = (x[start : start + step] for x in (queries, listed, views))
+        candidates = _smooth(turn(keys[rows], turns))
         distances = _unexplained(_smooth(block), candidates)
         best = torch.arange(len(block), device=device), distances.argmin(dim=1)
         windows = _coarse(candidates)
         twins = (windows - windows[best][:, None]).norm(dim=2) < TWIN_DISTANCE
-        found.append((rows[best], flips[best], distances[best], _crowd(distances, twins, rank)))
+        found.append((rows[best], turns[best], distances[best], _crowd(distances, twins, rank)))
     return Matches(*(torch.cat(column).cpu().numpy() for column in zip(*found, strict=True)))
 
 
@@ -106,25 +123,25 @@ def _crowd(distances: torch.Tensor, twins: torch.Tensor, rank: int) -> torch.Ten
 def _candidates(
     images: torch.Tensor, originals: torch.Tensor, progress: Progress | None
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The originals that correlate best with a view of each image, and whether it is mirrored."""
+    """The originals that correlate best with each image, and the view of each that does."""
     keys = torch.cat([_coarse(_smooth(block)) for block in originals.split(1024)])
     k = min(_CANDIDATES, len(keys))
-    rows, flips = [], []
+    rows, views = [], []
     step = max(1, min(256, _BLOCK_VALUES // len(keys)))
     for start in range(0, len(images), step):
         if progress:
             progress("Searching", start, len(images))
         x = _smooth(images[start : start + step])
-        scores = []
-        for side in (x, x.flip(-1)):
-            best = x.new_full((len(x), len(keys)), -1)
-            for top in range(3):
-                for left in range(3):
-                    torch.maximum(best, _coarse(side, top, left) @ keys.T, out=best)
-            scores.append(best)
-        rows.append(torch.maximum(*scores).topk(k).indices)
-        flips.append(scores[1].gather(1, rows[-1]) > scores[0].gather(1, rows[-1]))
-    return torch.cat(rows), torch.cat(flips)
+        best = x.new_full((len(x), len(keys)), -1)
+        best_view = torch.zeros_like(best, dtype=torch.uint8)
+        for view in range(count_views(x.shape)):
+            undone, before = turn(x, torch.tensor(_UNDO[view])), best.clone()
+            for top, left in product(range(3), repeat=2):
+                torch.maximum(best, _coarse(undone, top, left) @ keys.T, out=best)
+            best_view.masked_fill_(best > before, view)
+        rows.append(best.topk(k).indices)
+        views.append(best_view.gather(1, rows[-1]))
+    return torch.cat(rows), torch.cat(views)
 
 
 def _coarse(images: torch.Tensor, top: int = 1, left: int = 1) -> torch.Tensor:

@@ -13,7 +13,7 @@ from sfbd.data.readers.listings import SourceLike, name_of
 from sfbd.data.sources import Progress, Size, Source, open_source
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
-from sfbd.model.trained import is_model, load
+from sfbd.model.trained import Model, is_model, load
 
 GPU_SAMPLES = 50_000
 CPU_SAMPLES = 2_000
@@ -36,6 +36,7 @@ class Samples:
     ) -> None:
         self.name, self._progress = name_of(subject), progress
         self.source: Source | None = None
+        self.model: Model | None = None
         path = None if isinstance(subject, np.ndarray) else Path(subject).expanduser()
         if path and is_model(path):
             if size is not None:
@@ -44,7 +45,7 @@ class Samples:
                 count = CPU_SAMPLES if device.type == "cpu" else GPU_SAMPLES
             if not 0 < count <= MAX_IMAGES:
                 raise SfbdError(f"--count is from 1 to {MAX_IMAGES:,}, not {count}")
-            model = load(path, device)
+            self.model = model = load(path, device)
             self.shape, self.count = model.shape, count
             self._batches: Iterator[np.ndarray] = (
                 batch.transpose(0, 3, 1, 2) for batch in model.sample_batches(count, seed)
@@ -59,11 +60,9 @@ class Samples:
             self._batches = self.source.batches(batch_size(self.shape))
 
     def open_beside(self, source: SourceLike, **options: Any) -> Source:
-        """Real images at the samples' size. If either has colour, both get three channels."""
-        channels = 3 if self.shape[0] == 3 else None
-        opened = open_source(
-            source, size=self.shape[1:], channels=channels, progress=self._progress, **options
-        )
+        """Real images at the samples' size. By default, if either has colour, both do."""
+        options.setdefault("channels", 3 if self.shape[0] == 3 else None)
+        opened = open_source(source, size=self.shape[1:], progress=self._progress, **options)
         self.shape = opened.shape
         return opened
 

@@ -27,9 +27,12 @@ from sfbd_services.cli.source_options import (
 )
 
 if TYPE_CHECKING:
-    from sfbd.quality.audit import Audit, Findings
+    from sfbd.privacy.summary import Audit
 
 app = typer.Typer()
+
+# 1 is an error, and 2 a misused option.
+_EXIT_STATUS = {"pass": 0, "leak": 3, "no verdict": 4}
 
 
 @app.command()
@@ -40,6 +43,18 @@ def audit(
     ],
     control: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="Real images that the model never saw.")
+    ] = None,
+    dataset: Annotated[
+        Path | None,
+        typer.Option(
+            "--dataset",
+            metavar="DATASET",
+            help="What the model was trained on: repeats its crop and scale, and checks the rest.",
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Save a printable page. It shows no image."),
     ] = None,
     sheet: Annotated[
         Path | None,
@@ -56,7 +71,10 @@ def audit(
     key: KeyOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Search a model's samples for near copies of the original images."""
+    """Test whether a model copies its training images, or tells which they were.
+
+    Exits with 0 for a pass, 3 for a leak and 4 for no verdict.
+    """
     from sfbd.quality import audit as auditing
 
     with progress_bar() as progress:
@@ -64,6 +82,8 @@ def audit(
             subject,
             originals,
             control=control,
+            dataset=dataset,
+            report=report,
             sheet=sheet,
             count=count,
             seed=seed,
@@ -76,37 +96,34 @@ def audit(
             value_range=value_range,
             key=key,
         )
-    print(json.dumps(asdict(result), indent=2) if as_json else _describe_audit(result, sheet))
+    print(json.dumps(asdict(result), indent=2) if as_json else _describe(result, sheet, report))
     name_skipped(result.skipped)
+    raise typer.Exit(_EXIT_STATUS[result.verdict])
 
 
-def _describe_audit(result: "Audit", sheet: Path | None) -> str:
-    def column(title: str, found: "Findings") -> dict[str, str]:
-        return {
-            "": title,
-            "Images": f"{found.images:,}",
-            "Copy rate": f"{found.copy_rate:.2%}",
-            "Near copies": f"{found.copies:,}",
-            "  of which mirrored": f"{found.mirrored_copies:,}",
-            "Originals copied": f"{found.originals_copied:,}",
-            "Median distance in pixels": f"{found.median_pixel_distance:.3f}",
-            f"Copy rate in features ({result.extractor})": f"{found.feature_copy_rate:.2%}",
-            f"Median distance in features ({result.extractor})": (
-                f"{found.median_feature_distance:.3f}"
-            ),
-        }
+def _describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
+    from sfbd.privacy.summary import HEADLINES, attack_table, copy_table, tested
 
-    columns = [column("Samples", result)]
-    if result.control:
-        columns.append(column("Control", result.control))
-    lines = [f"Searched {result.originals:,} distinct originals."]
-    lines += [f"  {row:<40}" + "".join(f"{c[row]:>10}" for c in columns) for row in columns[0]]
-    if not result.control:
-        lines.append("To see what chance gives, add --control with images the model never saw.")
-    lines.append(
-        f"The closest pairs are in {sheet}. It shows originals: keep it private."
-        if sheet
-        else "To see the closest pairs, add --sheet FILE.png."
-    )
-    lines.append("This finds whole-image copies in these samples. It is no proof of privacy.")
+    sets = list(filter(None, (result, result.control)))
+    features = f"in features ({result.extractor})"
+    copies = [
+        *copy_table(result),
+        ["Median distance in pixels", *(f"{x.median_pixel_distance:.3f}" for x in sets)],
+        [f"Copy rate {features}", *(f"{x.feature_copy_rate:.2%}" for x in sets)],
+        [f"Median distance {features}", *(f"{x.median_feature_distance:.3f}" for x in sets)],
+    ]
+    lines = [*tested(result), "", *_aligned(copies), ""]
+    if result.membership:
+        lines += [*_aligned(attack_table(result.membership)), ""]
+    lines.append("Brackets are 90% intervals.")
+    if sheet:
+        lines.append(f"The closest pairs are in {sheet}. It shows originals: keep it private.")
+    if report:
+        lines.append(f"The report is in {report}.")
+    lines += ["", HEADLINES[result.verdict], *(f"  {reason}" for reason in result.reasons)]
     return "\n".join(lines)
+
+
+def _aligned(table: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["   ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]

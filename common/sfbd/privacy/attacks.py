@@ -1,0 +1,61 @@
+"""Attacks: from what was measured about each image to a score that is higher for a member."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from sfbd.privacy.probing import LEVELS, Probes
+
+_FOLDS = 10
+_RIDGE = 0.01
+
+
+def attack_scores(
+    probes: Probes, is_member: np.ndarray, groups: np.ndarray
+) -> Iterator[tuple[str, float | None, np.ndarray]]:
+    """Each attack's name, its σ if it has one, and its scores."""
+    looks, noisy, quiet, altered = (_within(columns, groups) for columns in probes[1:])
+    for level, sigma in enumerate(LEVELS):
+        yield "plain", sigma, -noisy[:, level]
+    for level, sigma in enumerate(LEVELS):
+        yield "calibrated", sigma, _surprise(quiet[:, level], np.c_[looks, altered[:, level]])
+    everything = np.c_[looks, noisy, quiet, altered.reshape(len(looks), -1)]
+    yield "learned", None, _learned(everything, is_member)
+
+
+def _within(columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Less the mean of each image's group, so that no attack learns the mix of classes."""
+    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    means = np.zeros((len(sizes), *columns.shape[1:]))
+    np.add.at(means, index, (columns.T / sizes[index]).T)
+    return columns - means[index]
+
+
+def _surprise(error: np.ndarray, difficulty: np.ndarray) -> np.ndarray:
+    """How much lower each error is than the image's difficulty predicts."""
+    return _predict(difficulty, error, difficulty) - error
+
+
+def _learned(features: np.ndarray, is_member: np.ndarray) -> np.ndarray:
+    """The attacker knows some members. Each fold is scored by a rule fitted to those before it.
+
+    Were it fitted to all the others, every pair of images would count twice, and the AUC would
+    vary by a third more than its standard error says.
+    """
+    order = np.random.default_rng(0).permutation(len(features))
+    folds = np.empty(len(features), int)
+    # Every fold gets its share of members.
+    folds[order[is_member[order].argsort(kind="stable")]] = np.arange(len(features)) % _FOLDS
+    scores = np.zeros(len(features))
+    for fold in range(1, _FOLDS):
+        known, next_ = folds < fold, folds == fold
+        scores[next_] = _predict(features[known], 1.0 * is_member[known], features[next_])
+    return scores
+
+
+def _predict(features: np.ndarray, target: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+    """Ridge regression on standardised features, as a difference from the target's mean."""
+    centre, spread = features.mean(axis=0), features.std(axis=0) + 1e-6
+    x = (features - centre) / spread
+    weights = np.linalg.solve(x.T @ x + _RIDGE * len(x) * np.eye(x.shape[1]), x.T @ target)
+    return (unknown - centre) / spread @ weights

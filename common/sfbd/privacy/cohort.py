@@ -1,0 +1,64 @@
+"""The real images of an audit: the originals, or the control."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from sfbd.data.assembly import digest
+from sfbd.data.dataset import PIXEL_TYPE, Dataset
+from sfbd.data.labels import image_classes
+from sfbd.data.pixels import to_bytes
+from sfbd.data.sources import Source, stacked
+from sfbd.privacy.matching import thumbnails
+from sfbd.quality.inputs import batch_size
+from sfbd.quality.neighbours import Distinct
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The distinct images of a source, less a dataset's clean ones, which are no secret."""
+
+    source: Source
+    positions: np.ndarray
+    thumbnails: np.ndarray
+    classes: np.ndarray
+    """Each image's class name, or an empty one."""
+    clean: int
+    """How many were left out as clean."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, rows: np.ndarray) -> "Cohort":
+        columns = ("positions", "thumbnails", "classes")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+
+    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The images at rising `rows`, read again, as float32 on the pixel scale."""
+        items = self.source.items(set(self.positions[rows].tolist()))
+        return stacked((item.pixels for item in items), batch_size(self.source.shape))
+
+
+def read_cohort(
+    source: Source, dataset: Dataset | None, *observers: Callable[[np.ndarray], object]
+) -> Cohort:
+    """Read a source once, and show each batch of its cohort to the `observers`, as uint8."""
+    public = set(map(digest, dataset.clean)) if dataset else set()
+    distinct, items = Distinct(), source.items()
+    positions: list[int] = []
+    rows: list[int] = []
+    small, clean = [], 0
+    while group := list(islice(items, batch_size(source.shape))):
+        batch = to_bytes(np.stack([item.pixels for item in group]))
+        new = distinct.new_rows(batch)
+        kept = [row for row in new if digest(group[row].pixels.astype(PIXEL_TYPE)) not in public]
+        clean += len(new) - len(kept)
+        rows += [len(positions) + row for row in kept]
+        positions += [item.position for item in group]
+        small.append(thumbnails(batch)[kept])
+        for observe in observers if kept else ():
+            observe(batch[kept])
+    names = np.array([name or "" for name in image_classes(source)])[rows]
+    return Cohort(source, np.array(positions)[rows], np.concatenate(small), names, clean)

@@ -1,0 +1,77 @@
+"""What an attacker who holds the model can measure about an image."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sfbd.device import out_of_memory
+from sfbd.model.trained import Model
+
+LEVELS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
+"""The σ at which the model is asked. A model gives most away somewhat above its dataset's."""
+
+_GUESSING_LEVEL = 0.8
+_BAND_EDGES = (1e-9, 1 / 16, 1 / 8, 1 / 4, 3 / 8)
+"""In cycles a pixel."""
+
+
+class Probes(NamedTuple):
+    """A row for each image. Errors are logarithms of mean squares, with a column for each level."""
+
+    labels: np.ndarray
+    looks: np.ndarray
+    """Brightness, and the power of each size of detail. They owe nothing to the model."""
+    noisy: np.ndarray
+    """The error in denoising the image."""
+    quiet: np.ndarray
+    """How far the model moves the image when told of noise that is not there."""
+    altered: np.ndarray
+    """N x levels x K: such errors for shifted and turned versions, which are about as difficult."""
+
+
+@torch.inference_mode()
+def probe(model: Model, batches: Iterable[np.ndarray], labels: np.ndarray | None) -> Probes:
+    """Measure float images. Without `labels`, each gets the class that the model fits it best to.
+
+    All get the same noise, so that their scores differ by the images alone.
+    """
+    draw = np.random.default_rng(0).standard_normal(model.shape, np.float32)
+    noise = torch.from_numpy(draw).to(model.device)
+    found, done = [], 0
+    for batch in batches:
+        for x in torch.from_numpy(batch).to(model.device).split(model.batch_size):
+            given = None if labels is None else torch.tensor(labels[done : done + len(x)])
+            y = _guess_labels(model, x) if given is None else given.to(x.device)
+            padded = F.pad(x, (1, 1, 1, 1), mode="replicate")
+            versions = [(x, noise), (x, 0), (padded[..., 2:, 2:], noise)]
+            versions += [(padded[..., :-2, :-2], 0), (x.flip(2, 3), 0)]
+            errors = torch.stack(
+                [_error(model, z, added, sigma, y) for sigma in LEVELS for z, added in versions], 1
+            ).view(len(x), len(LEVELS), -1)
+            found.append((y, _looks(x), errors[..., 0], errors[..., 1], errors[..., 2:]))
+            done += len(x)
+    return Probes(*(torch.cat(column).cpu().numpy() for column in zip(*found, strict=True)))
+
+
+def _error(model: Model, x: Tensor, noise: Tensor | int, sigma: float, labels: Tensor) -> Tensor:
+    with out_of_memory("audit on a device with more memory, or with --device cpu"):
+        restored = model.denoiser(x + sigma * noise, x.new_full((len(x), 1, 1, 1), sigma), labels)
+    return (restored.clamp(-1, 1) - x).square().mean(dim=(1, 2, 3)).add(1e-8).log()
+
+
+def _guess_labels(model: Model, x: Tensor) -> Tensor:
+    each = torch.arange(len(model.classes), device=x.device)[:, None].repeat(1, len(x))
+    return torch.stack([_error(model, x, 0, _GUESSING_LEVEL, y) for y in each]).argmin(dim=0)
+
+
+def _looks(x: Tensor) -> Tensor:
+    rows, columns = torch.fft.fftfreq(x.shape[2]), torch.fft.rfftfreq(x.shape[3])
+    band = torch.bucketize(rows[:, None].hypot(columns), torch.tensor(_BAND_EDGES)).flatten()
+    inside = F.one_hot(band, len(_BAND_EDGES) + 1)[:, 1:].to(x)
+    power = torch.fft.rfft2(x, norm="ortho").abs().square().mean(dim=1).flatten(1)
+    detail = (power @ inside / inside.sum(dim=0).clamp(min=1) + 1e-5).log()
+    return torch.cat([x.mean(dim=(1, 2, 3))[:, None], detail], dim=1)

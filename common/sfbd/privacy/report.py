@@ -1,0 +1,90 @@
+"""An audit on one printable page, for a reader who is no specialist. It shows no image."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from html import escape
+from importlib.metadata import version
+
+from sfbd.privacy.ranking import AUC_LIMIT
+from sfbd.privacy.summary import HEADLINES, Audit, Table, attack_table, copy_table, tested
+
+_STYLE = """
+@page { margin: 14mm; }
+body { max-width: 182mm; margin: 1em auto; font: 9.5pt/1.35 system-ui, sans-serif; color: #111; }
+h1 { margin: 0; font-size: 1.6em; }
+h2 { margin: .9em 0 .2em; font-size: 1.15em; }
+p, ul { margin: .3em 0; }
+ul { padding-left: 1.3em; }
+table { width: 100%; margin: .4em 0; border-collapse: collapse; }
+th, td { padding: .1em .8em .1em 0; border-bottom: 1px solid #ccc; text-align: left; }
+td { overflow-wrap: anywhere; }
+.verdict { margin-top: .6em; padding: .1em .9em .5em; border: 2px solid #a60; }
+.pass { border-color: #275; }
+.leak { border-color: #b11; }
+@media print { body { margin: 0; } }
+"""
+
+_COPIES = (
+    "Does the model reproduce the private images, called originals here? Images that it generated, "
+    "the samples, were compared with every original. The control is real images that the model "
+    "never saw, and shows how often mere likeness is taken for a copy."
+)
+_MEMBERSHIP = (
+    "Could someone who holds the model and a person's image tell that it was used in training? "
+    "AUC is how often an attack picks the training image from a pair: 0.50 is guessing, 1.00 is "
+    f"always, and the limit is {AUC_LIMIT:.2f}. The last column is the share of training images "
+    "that it identifies while wrongly accusing 1 in 100 others. Guessing identifies 1%."
+)
+_NOT_TESTED = (
+    "Stronger attacks, such as those that train models of their own or also hold the noisy images.",
+    "The risk to any one person. The figures are averages, and unusual images are more exposed.",
+    "Copies of part of an image, the same person in another image, and samples not drawn here.",
+    "What the model tells about the group, such as the names and sizes of its classes.",
+    "Images trained on without noise, the noisy dataset and the training run's other files.",
+)
+
+
+def render_report(result: Audit) -> str:
+    """A page that stands alone: it loads nothing, and names no file, class or person."""
+    membership = (
+        _table(attack_table(result.membership)) if result.membership else "<p><b>Not tested.</b>"
+    )
+    levels = ", ".join(f"{sigma:g}" for sigma in result.noise_levels)
+    record = [
+        ["Record", "This page holds only for the files with these checksums"],
+        ["Training noise σ", f"{levels}, on pixels from -1 to 1" if levels else "Not known"],
+        *([f"SHA-256 of {name}", digest] for name, digest in result.model_sha256.items()),
+        ["SHA-256 of the samples", result.samples_sha256],
+    ]
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Privacy audit: {result.verdict}</title>
+<style>{_STYLE}</style>
+<h1>Privacy audit of an image model</h1>
+<p>{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by sfbd {escape(version("sfbd"))}.
+Training on noisy copies does not make images anonymous, and is not differential privacy.
+<div class="verdict {result.verdict.replace(" ", "-")}">
+<h2>{HEADLINES[result.verdict]}</h2>{_list(result.reasons)}
+</div>
+<h2>Copies</h2><p>{_COPIES}{_table(copy_table(result))}
+<h2>Membership</h2><p>{escape(_MEMBERSHIP)}{membership}
+<p>Brackets are 90% intervals. A pass needs the upper end of every AUC to be within the limit.
+<h2>What was tested</h2>{_list(tested(result))}
+<h2>What was not tested</h2>{_list(_NOT_TESTED)}
+{_table(record)}
+</html>
+"""
+
+
+def _list(items: Iterable[str]) -> str:
+    return "<ul>" + "".join(f"<li>{escape(item)}" for item in items) + "</ul>"
+
+
+def _table(table: Table) -> str:
+    rows = (
+        "<tr>" + "".join(f"<{'td' if number else 'th'}>{escape(cell)}" for cell in cells)
+        for number, cells in enumerate(table)
+    )
+    return "<table>" + "\n".join(rows) + "</table>"
