@@ -6,8 +6,10 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pydicom
 from PIL import Image
 
+from sfbd.data.dataset import open_dataset
 from sfbd.data.sources import open_source
 
 
@@ -37,6 +39,24 @@ def save_all(folder: Path, images) -> Path:
     return folder
 
 
+def save_dicom(path, values, interpretation="MONOCHROME2", bits=12, packed=None, **tags):
+    """`packed` is a transfer syntax, and the function that encodes a frame in it."""
+    scan = pydicom.Dataset()
+    scan.SOPClassUID = pydicom.uid.CTImageStorage
+    scan.PatientName = "Doe^Jane"
+    scan.set_pixel_data(values, interpretation, 8 if values.itemsize == 1 else bits)
+    if packed:
+        scan.file_meta.TransferSyntaxUID = packed[0]
+        scan.PixelData = pydicom.encaps.encapsulate([packed[1](values)])
+    scan.update(tags)
+    for tag in scan.group_dataset(0x28):
+        if tag.VR == "US or SS":
+            scan[tag.tag].VR = "SS" if tag.value < 0 else "US"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scan.save_as(path, enforce_file_format=True)
+    return path
+
+
 def png(width, height, depth, colour_type, rows, **chunks):
     """A PNG of a kind that Pillow cannot write."""
     chunks = {
@@ -56,6 +76,13 @@ def png(width, height, depth, colour_type, rows, **chunks):
 def read(source, **options):
     """Every image of a source, as uint8 N x H x W x C."""
     return np.concatenate(list(open_source(source, **options).batches(64))).transpose(0, 2, 3, 1)
+
+
+def stored_classes(dataset, originals):
+    """The class of each noisy image, by its index among `photos`."""
+    opened = open_dataset(dataset)
+    names = [[*opened.classes, None][label] for label in opened.noisy_labels]
+    return dict(zip(nearest(opened.noisy, originals), names, strict=True))
 
 
 def difference(first, second):

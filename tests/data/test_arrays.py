@@ -56,6 +56,10 @@ def test_a_doubtful_float_range_names_the_option(extent):
     assert np.array_equal(read(array, value_range=extent), IMAGES)
 
 
+def test_rounding_past_the_end_of_a_range_is_forgiven():
+    assert np.array_equal(read(IMAGES / 255 * 1.0000001 - 1e-8), IMAGES)
+
+
 def test_an_image_with_nan_is_left_out(tmp_path):
     array = IMAGES / 255
     array[2, 0, 0, 0] = np.nan
@@ -64,10 +68,10 @@ def test_an_image_with_nan_is_left_out(tmp_path):
 
 
 def test_npz_labels_and_key(tmp_path):
-    np.savez(tmp_path / "a.npz", train=IMAGES, test=IMAGES[:2], labels=[7, 7, 3, 3, 3])
-    with pytest.raises(SfbdError, match=r"train, test, labels.*--key"):
+    np.savez(tmp_path / "a.npz", scans=IMAGES, masks=IMAGES[:2], labels=[7, 7, 3, 3, 3])
+    with pytest.raises(SfbdError, match=r"scans, masks, labels.*--key"):
         read(tmp_path / "a.npz")
-    summary = corrupt(tmp_path / "a.npz", tmp_path / "out", 0.2, key="train")
+    summary = corrupt(tmp_path / "a.npz", tmp_path / "out", 0.2, key="scans")
     assert (summary.noisy, summary.classes) == (5, ("3", "7"))
 
 

@@ -28,7 +28,7 @@ def test_images_are_found_and_labelled_and_clutter_is_passed_over(tmp_path, pack
     if packing:
         source = shutil.make_archive(tmp_path / "packed", packing, source)
 
-    summary = corrupt(source, tmp_path / "out", 0.05)
+    summary = corrupt(source, tmp_path / "out", 0.05, label_level=1)
     dataset = open_dataset(tmp_path / "out")
     assert (summary.skipped, dataset.classes) == ({}, ("cat", "dog"))
     assert summary.passed_over[".txt"] == summary.passed_over["no suffix"] == 1

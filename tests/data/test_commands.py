@@ -1,6 +1,7 @@
 """The data owner's commands, as typed."""
 
 import os
+import re
 import signal
 import sys
 
@@ -74,3 +75,18 @@ def test_import_noisy(sfbd):
     status, output = sfbd("import-noisy noisy.npy --out data --sigma 0.2 --range 0:255")
     assert status == 0
     assert "Estimated σ: 0.2" in output
+
+
+def test_a_dry_run_counts_and_explains_and_writes_nothing(sfbd, tmp_path):
+    save_all(tmp_path / "lab/cat", photos(3))
+    (save_all(tmp_path / "lab/dog", photos(2, seed=1)) / "cut.png").touch()
+    command = "corrupt lab --out new/data --sigma 0.2 --hold-out 0.3 --dry-run"
+    status, output = sfbd(f"{command} --labels")
+    assert status == 0
+    for line in ("Would write new/data: 4 noisy", "Scale: 8-bit", "dog/cut.png: it is empty"):
+        assert line in output
+    assert sum(map(int, re.search(r"(\d+) +(\d+)  cat", output).groups())) == 3
+    status, output = sfbd(command)
+    assert status == 1
+    assert "a real run would stop: the folders of lab (cat, dog)" in output
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "lab"]

@@ -1,5 +1,6 @@
 """What `corrupt` stores, and what it must not."""
 
+import errno
 import fcntl
 import json
 import math
@@ -14,7 +15,7 @@ from PIL import Image
 
 from data.samples import nearest, photos, save, save_all
 from sfbd import SfbdError, corrupt
-from sfbd.data import assembly, writer
+from sfbd.data import intake, writer
 from sfbd.data.dataset import open_dataset
 from sfbd.data.noise import GRID, Randomness
 from sfbd.data.pixels import to_bytes
@@ -27,7 +28,7 @@ def out(tmp_path):
 
 @pytest.mark.parametrize("count", [1, 128, 130])
 def test_no_image_is_lost_at_a_batch_boundary(out, monkeypatch, count):
-    monkeypatch.setattr(assembly, "_BATCH_VALUES", 64 * 3 * 16 * 16)
+    monkeypatch.setattr(intake, "_BATCH_VALUES", 64 * 3 * 16 * 16)
     monkeypatch.setattr(writer, "_CHUNK_BYTES", 64 * 3 * 16 * 16 * 2)
     corrupt(photos(count), out, 0.05)
     dataset = open_dataset(out)
@@ -38,7 +39,7 @@ def test_no_image_is_lost_at_a_batch_boundary(out, monkeypatch, count):
 def test_the_noise_is_white_gaussian_and_unclipped(out):
     images = np.full((64, 64, 64), 255, np.uint8)
     images[:, 0, 0] = range(64)
-    corrupt(images, out, 0.59)
+    corrupt(images, out, 0.59, allow_repeats=True)
     noise = (open_dataset(out).noisy[:, 0, 1:].astype(float) - 1) / 0.59
     # Each bound is over six standard errors, so the unseeded noise will not trip it.
     assert abs(noise.mean()) < 0.015
@@ -109,7 +110,7 @@ def test_the_same_picture_is_noised_once(tmp_path, out):
 def test_clean_images_are_exact_labelled_and_an_overlap_is_reported(out):
     images = photos(6)
     summary = corrupt(
-        images[:4], out, 0.05, clean=images[3:], labels=list("abab"), clean_labels=list("baz")
+        images[:4], out, 0.05, clean=images[3:], labels=list("abab"), clean_labels=["b", "a", None]
     )
     dataset = open_dataset(out)
     assert summary.also_clean == ("array[3]",)
@@ -144,6 +145,16 @@ def test_clean_images_share_the_private_bit_depth(out):
         ({"clean": photos(1, 8, 8)}, "is 16x16 but .* is 8x8.*--size"),
         ({"labels": ["a"]}, "3 images but 1 labels"),
         ({"size": 513}, "--size"),
+        ({"crop": 0}, "--crop"),
+        ({"crop": 17}, "16x16, smaller than --crop 17x17"),
+        ({"every": 0}, "--every"),
+        ({"hold_out": 10}, "--hold-out is a share"),
+        ({"hold_out": 0.01}, "sets nothing aside"),
+        ({"group": "patient"}, "go with --hold-out"),
+        ({"hold_out": 0.5, "group": "patient"}, "go with image files"),
+        ({"hold_out": 0.5, "test_out": "test.png"}, ".npz"),
+        ({"split": "dev"}, "--split"),
+        ({"labels": True}, "found no two classes"),
         ({"value_range": (1, 0)}, "--range"),
         ({"insecure_seed": -1}, "--insecure-seed"),
     ],
@@ -172,6 +183,24 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, out, monkeypatch, step, fau
     monkeypatch.setattr(writer.Spool, step, fail)
     with pytest.raises(fault):
         corrupt(photos(3), out, 0.2)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (MemoryError(), "memory ran out .*--size"),
+        (OSError(errno.ENOSPC, "No space left"), "cannot write .*out: No space left"),
+    ],
+)
+@pytest.mark.parametrize("step", ["append", "take"])
+def test_a_lack_of_memory_or_disk_is_named(tmp_path, out, monkeypatch, step, fault, cause):
+    def fail(*_):
+        raise fault
+
+    monkeypatch.setattr(writer.Spool, step, fail)
+    with pytest.raises(SfbdError, match=cause):
+        corrupt(photos(4), out, 0.2, hold_out=0.5)
     assert not any(tmp_path.iterdir())
 
 

@@ -1,6 +1,7 @@
 """The dataset reader returns what was written, or says what is wrong."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,19 @@ def test_an_edited_manifest_is_refused(copy, old, new, cause):
     manifest.write_text(manifest.read_text().replace(old, new))
     with pytest.raises(SfbdError, match=cause):
         open_dataset(copy)
+
+
+@pytest.mark.parametrize(
+    ("folder", "fingerprint", "crop", "value_range"),
+    [
+        ("format-1/dataset", "574876a3aaf5769f", None, None),
+        ("dataset-2", "7b4c6f29cb532fb3", (6, 6), (0, 4095)),
+    ],
+)
+def test_every_stored_format_opens_unchanged(folder, fingerprint, crop, value_range):
+    dataset = open_dataset(Path(__file__).parents[1] / "formats" / folder)
+    assert dataset.fingerprint.startswith(fingerprint)
+    assert (dataset.crop, dataset.value_range, dataset.classes) == (crop, value_range, ("a", "b"))
 
 
 def test_a_missing_folder_is_named(tmp_path):

@@ -6,25 +6,13 @@ import sys
 import numpy as np
 import pyarrow
 import pyarrow.parquet
-import pydicom
 import pytest
 
-from data.samples import difference, encoded, nearest, photos, read
+from data.samples import difference, encoded, nearest, photos, read, save_dicom
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset
 
 RAMP = np.arange(0, 4096, 16, dtype=np.uint16).reshape(16, 16)
-
-
-def save_dicom(path, values, interpretation="MONOCHROME2", **tags):
-    scan = pydicom.Dataset()
-    scan.SOPClassUID = pydicom.uid.CTImageStorage
-    scan.PatientName = "Doe^Jane"
-    scan.set_pixel_data(values, interpretation, 8 if values.itemsize == 1 else 12)
-    scan.update(tags)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scan.save_as(path, enforce_file_format=True)
-    return path
 
 
 def test_dicom_encodings_give_the_same_picture(tmp_path):
@@ -52,7 +40,7 @@ def test_dicom_keeps_neither_tags_nor_patient_folders(tmp_path):
     for patient, image in zip(["Doe", "Roe"], photos(2), strict=True):
         save_dicom(tmp_path / "in" / patient / "a.dcm", image, "RGB")
     (tmp_path / "in/Roe/cut.dcm").write_bytes((tmp_path / "in/Roe/a.dcm").read_bytes()[:-99])
-    summary = corrupt(tmp_path / "in", tmp_path / "out", 0.2)
+    summary = corrupt(tmp_path / "in", tmp_path / "out", 0.2, labels=False)
     assert (summary.noisy, summary.shape[0], list(summary.skipped)) == (2, 3, ["Roe/cut.dcm"])
     assert not any(b"Doe" in file.read_bytes() for file in (tmp_path / "out").iterdir())
     assert corrupt(tmp_path / "in", tmp_path / "asked", 0.2, labels=True).classes == ("Doe", "Roe")
@@ -90,7 +78,9 @@ def test_parquet_faults_are_named(tmp_path):
         read(path)
 
 
-@pytest.mark.parametrize(("module", "name"), [("pydicom", "a.dcm"), ("pyarrow", "a.parquet")])
+@pytest.mark.parametrize(
+    ("module", "name"), [("pydicom", "a.dcm"), ("pyarrow", "a.parquet"), ("nibabel", "a.nii")]
+)
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, module, name):
     monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / name).touch()

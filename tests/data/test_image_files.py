@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from data.samples import difference, encoded, photos, png, read, save, save_all
 from sfbd import SfbdError, corrupt
@@ -88,13 +88,6 @@ def test_a_16_bit_ramp_stays_a_ramp_with_its_scale_recorded(tmp_path, name, whit
     assert f"{white}.0" in (tmp_path / "out/dataset.json").read_text()
 
 
-def test_16_bit_colour_in_planes_is_not_misread(tmp_path):
-    path = save(tmp_path / "a.tiff", PHOTO, tiffinfo={284: 2})
-    path.write_bytes(path.read_bytes().replace(b"\x08\0" * 3, b"\x10\0" * 3, 1))
-    with pytest.raises(SfbdError, match="separate planes"):
-        read(path)
-
-
 def test_one_scale_serves_a_whole_set_and_can_be_stated(tmp_path):
     save_all(tmp_path, [np.full((4, 4), value, np.uint16) for value in (200, 4095)])
     assert read(tmp_path)[:, 0, 0, 0].tolist() == [12, 255]
@@ -133,10 +126,12 @@ def test_damaged_files_are_left_out_named_and_counted(tmp_path):
     (folder / "empty.png").touch()
     (folder / "gone.png").symlink_to("nowhere")
     frames = [Image.fromarray(image) for image in photos(2)]
-    frames[0].save(folder / "stack.tiff", save_all=True, append_images=frames[1:])
-    summary = corrupt(folder, tmp_path / "out", 0.2)
+    frames[0].save(folder / "film.gif", save_all=True, append_images=frames[1:])
+    with pytest.raises(SfbdError, match=r"4 of the 7 images .* cannot be read \(!cut.jpg"):
+        corrupt(folder, tmp_path / "out", 0.2)
+    summary = corrupt(folder, tmp_path / "out", 0.2, allow_unreadable=True)
     assert summary.noisy == 3
-    assert set(summary.skipped) == {"!cut.jpg", "empty.png", "gone.png", "stack.tiff"}
+    assert set(summary.skipped) == {"!cut.jpg", "empty.png", "gone.png", "film.gif"}
     assert "left out: 4" in str(summary)
     assert "!cut.jpg: image file is truncated" in str(summary)
 
@@ -167,3 +162,11 @@ def test_a_header_that_claims_too_many_pixels_is_refused(tmp_path, side):
     (save_all(tmp_path, photos(2)) / "bomb.png").write_bytes(png(side, side, 8, 0, []))
     with pytest.raises(SfbdError, match=r"bomb.png is past the limit of 150,000,000 pixels"):
         open_source(tmp_path, size=16)
+
+
+def test_a_sheet_that_sfbd_drew_is_left_out_and_counted(tmp_path):
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text("sfbd", "sheet")
+    save(save_all(tmp_path / "clean", photos(2)) / "!a.png", photos(1, 40, 40)[0], pnginfo=mark)
+    summary = corrupt(photos(3, seed=1), tmp_path / "out", 0.2, clean=tmp_path / "clean")
+    assert (summary.clean, summary.passed_over) == (2, {"sheets made by sfbd": 1})

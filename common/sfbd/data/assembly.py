@@ -1,139 +1,162 @@
 """Turns opened sources into a dataset: each image once, in random order, with no names."""
 
-import hashlib
-import math
-from array import array
-from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 
-from sfbd.data.dataset import Noise, Origin
-from sfbd.data.labels import choose_classes, class_names, encode
+from sfbd.data.dataset import UNLABELLED, Noise, Origin
+from sfbd.data.intake import Intake, identity
+from sfbd.data.labels import choose_classes, encode, settle_labels
 from sfbd.data.noise import Randomness
-from sfbd.data.parallel import ordered_map
 from sfbd.data.pixels import to_bytes
-from sfbd.data.sources import Source, stacked
+from sfbd.data.selection import Plan, check_readable, check_redundancy, groups_of, without_repeats
+from sfbd.data.shares import evenly_first, held_out
+from sfbd.data.sources import Source
 from sfbd.data.summary import Summary
-from sfbd.data.writer import Part, Spool, spool_beside, write_dataset
+from sfbd.data.writer import Part, spool_beside, write_dataset, write_test_set
 from sfbd.errors import SfbdError
-
-_BATCH_VALUES = 1 << 19
+from sfbd.output.staging import new_output
 
 
 def digest(pixels: np.ndarray) -> bytes:
-    """Equal for images that are the same at 8 bits. It is held in memory only."""
-    return hashlib.sha256(to_bytes(pixels).tobytes()).digest()[:16]
-
-
-@dataclass
-class _Intake:
-    """The distinct images of one source, and what is known of each row that they fill."""
-
-    spool: Spool
-    positions: array = field(default_factory=lambda: array("q"))
-    folders: list[tuple[str, ...]] = field(default_factory=list)
-    digests: set[bytes] = field(default_factory=set)
-    duplicates: int = 0
-    excluded: list[str] = field(default_factory=list)
-
-    def fill(
-        self,
-        source: Source,
-        transform: Callable[[np.ndarray], np.ndarray] = np.asarray,
-        exclude: Container[bytes] = (),
-        only: Container[int] | None = None,
-    ) -> None:
-        def distinct() -> Iterator[np.ndarray]:
-            shared: dict[tuple[str, ...], tuple[str, ...]] = {}
-            for item in source.items(only):
-                identity = digest(item.pixels)
-                if identity in self.digests:
-                    self.duplicates += 1
-                elif identity in exclude:
-                    self.excluded.append(item.name)
-                else:
-                    self.positions.append(item.position)
-                    self.folders.append(shared.setdefault(item.folders, item.folders))
-                    yield item.pixels
-                self.digests.add(identity)
-
-        def store(batch: np.ndarray) -> None:
-            self.spool.append(transform(batch))
-
-        # One thread keeps the batches in order, and adds noise while the next ones are decoded.
-        batches = stacked(distinct(), math.ceil(_BATCH_VALUES / math.prod(source.shape)))
-        for _ in ordered_map(store, batches, threads=1):
-            pass
+    """Equal for images that are the same at 8 bits."""
+    return identity(to_bytes(pixels))
 
 
 def assemble(
-    out: Path,
-    sigma: float,
+    plan: Plan,
     private: Source,
     clean: Source | None,
     *,
     transform: Callable[[np.ndarray], np.ndarray],
     randomness: Randomness,
-    labelled: bool,
-    keep_clean: int = 0,
     estimated_sigma: float | None = None,
 ) -> Summary:
-    """Write `transform` of the private images, beside the clean ones or `keep_clean` of its own.
+    """Write `transform` of the private images, beside the clean ones or some of its own.
 
     Images that come with an `estimated_sigma` are recorded as imported.
     """
+    refusals: list[str] = []
+
+    def refuse(cause: str) -> None:
+        if not plan.dry_run:
+            raise SfbdError(cause)
+        refusals.append(cause)
+
+    def check_sources() -> None:
+        for source in filter(None, (private, clean)) if not plan.allow_unreadable else ():
+            check_readable(source, refuse)
+
     shape, seed = private.shape, randomness.insecure_seed
     noise: Noise = "secure" if seed is None else "seeded"
     origin = Origin(
         noise=noise if estimated_sigma is None else "imported",
         insecure_seed=seed,
         scales=(clean.scales if clean else {}) | private.scales,
+        crop=private.crop,
     )
-    with spool_beside(out, shape) as noisy_spool, spool_beside(out, shape) as clean_spool:
-        hidden, shown = _Intake(noisy_spool), _Intake(clean_spool)
+    if not plan.dry_run:  # Most damage shows in the headers, before the long read.
+        check_sources()
+    labelling, clean_names = settle_labels(private, clean, plan.labels, plan.labels_asked, refuse)
+
+    with ExitStack() as stack:
+        spools = [] if plan.dry_run else [spool_beside(plan.out, shape) for _ in range(2)]
+        spool_of = dict(zip(("noisy", "clean"), map(stack.enter_context, spools), strict=False))
+
+        def store(part: str, change: Callable[[np.ndarray], np.ndarray]) -> Callable[..., None]:
+            return lambda batch: spool_of[part].append(change(batch)) if spool_of else None
+
+        hidden, shown = Intake(), Intake()
         if clean:
-            shown.fill(clean)
-        hidden.fill(private, transform, exclude=shown.digests)
-        if noisy_spool.count <= keep_clean:
-            raise SfbdError(
-                f"no noisy image would be left: {private.name} has "
-                f"{len(hidden.digests):,} distinct images, and all of them would be clean"
+            shown.fill(clean, store("clean", np.asarray))
+        hidden.fill(
+            private, store("noisy", transform), exclude=shown.digests, enlarge=plan.allow_repeats
+        )
+        check_sources()
+        if not plan.allow_repeats:
+            check_redundancy(private, hidden, refuse)
+        if not hidden:
+            raise SfbdError(refusals[-1]) if refusals else _nothing_left(private)
+
+        keep, slices, copies = without_repeats(hidden, shown, plan, refuse)
+        rows = randomness.permutation(len(hidden))
+        rows = rows[keep[rows]]
+        names = [labelling.names[position] for position in hidden.positions]
+        classes = choose_classes([names[row] for row in rows.tolist()])
+        labels = encode(names, classes)
+        test = rows[:0]
+        if plan.hold_out:
+            held = held_out(
+                labels[rows], groups_of(private, hidden, labelling, rows), plan.hold_out
             )
+            test, rows = np.sort(rows[held]), rows[~held]
+        if len(rows) <= plan.keep_clean:
+            raise _nothing_left(private)
+        chosen = evenly_first(labels[rows])[: plan.keep_clean]
+        kept, rows = np.sort(rows[chosen]), np.delete(rows, chosen)
+        public = [clean_names[position] for position in shown.positions]
+        clean_labels = labels[kept] if plan.keep_clean else encode(public, classes)
 
-        names, clean_names = class_names(hidden.folders), class_names(shown.folders)
-        kept, rows = np.split(randomness.permutation(noisy_spool.count), [keep_clean])
-        if keep_clean:  # Read again, so that no other original is ever written to disk.
-            shown.fill(private, only={hidden.positions[row] for row in kept})
-            if clean_spool.count != keep_clean:
+        parts = {"noisy": labels[rows], "clean": clean_labels, "test": labels[test]}
+        summary = Summary(
+            path=plan.out,
+            sigma=plan.sigma,
+            shape=shape,
+            classes=classes,
+            class_origin=labelling.origin,
+            counts={
+                part: Counter(None if at == UNLABELLED else classes[at] for at in found.tolist())
+                for part, found in parts.items()
+            },
+            origin=origin,
+            test_path=plan.test_out,
+            duplicates=hidden.duplicates + shown.duplicates,
+            near_copies=copies,
+            slices=slices,
+            every=plan.every,
+            small=tuple(hidden.small),
+            grey=0 if plan.allow_repeats else hidden.grey,
+            also_clean=tuple(hidden.excluded),
+            estimated_sigma=estimated_sigma,
+            dry_run=plan.dry_run,
+            refusals=tuple(refusals),
+        )
+        if plan.dry_run:
+            return _with_losses(summary, private, clean)
+
+        # Both sets are read again, so that no other original is ever written to disk.
+        if plan.keep_clean:
+            only = {hidden.positions[row] for row in kept}
+            shown.fill(private, store("clean", np.asarray), only=only)
+            if len(shown) != plan.keep_clean:
                 raise SfbdError(f"{private.name} changed while it was being read")
-            clean_names = [names[row] for row in sorted(kept)]
-        classes = choose_classes(names) if labelled else ()
-
+        if plan.test_out:  # It appears only if the dataset does.
+            staged = stack.enter_context(new_output(plan.test_out, private=True))
+            only = {hidden.positions[row] for row in test}
+            write_test_set(staged, private, only, labels[test], classes)
         if private.progress:
-            private.progress(f"Writing {out}", 0, None)
-        clean_rows = randomness.permutation(clean_spool.count)
-        noisy_part = Part(noisy_spool, rows, encode(names, classes))
-        clean_part = Part(clean_spool, clean_rows, encode(clean_names, classes))
-        write_dataset(out, sigma, noisy_part, clean_part, classes, origin)
+            private.progress(f"Writing {plan.out}", 0, None)
+        noisy_part = Part(spool_of["noisy"], rows, labels)
+        clean_part = Part(spool_of["clean"], randomness.permutation(len(shown)), clean_labels)
+        write_dataset(plan.out, plan.sigma, noisy_part, clean_part, classes, origin)
+    return _with_losses(summary, private, clean)
 
+
+def _with_losses(summary: Summary, private: Source, clean: Source | None) -> Summary:
     skipped, passed_over = dict(private.skipped), private.passed_over
+    splits = dict(private.listing.other_splits)
     if clean:
         skipped |= {f"{name} (clean)": cause for name, cause in clean.skipped.items()}
+        splits |= {f"{name} (clean)": n for name, n in clean.listing.other_splits.items()}
         passed_over += clean.passed_over
-    return Summary(
-        path=out,
-        sigma=sigma,
-        shape=shape,
-        noisy=len(rows),
-        clean=len(clean_rows),
-        classes=classes,
-        unlabelled=int((noisy_part.labels[rows] < 0).sum()),
-        origin=origin,
-        duplicates=hidden.duplicates + shown.duplicates,
-        also_clean=tuple(hidden.excluded),
-        skipped=skipped,
-        passed_over=passed_over,
-        estimated_sigma=estimated_sigma,
+    return replace(summary, skipped=skipped, passed_over=passed_over, other_splits=tuple(splits))
+
+
+def _nothing_left(private: Source) -> SfbdError:
+    return SfbdError(
+        f"no noisy image would be left: all the distinct images of {private.name} would be clean "
+        "or set aside"
     )

@@ -6,13 +6,16 @@ from functools import partial
 from pathlib import Path
 
 from sfbd.data.assembly import assemble
+from sfbd.data.labels import label_options
 from sfbd.data.noise import Randomness, add_noise, check_sigma
 from sfbd.data.readers.listings import Labels, SourceLike
-from sfbd.data.scales import Range, union
+from sfbd.data.scales import Range
+from sfbd.data.selection import Plan
 from sfbd.data.sources import Progress, Size, open_source
 from sfbd.data.summary import Summary
-from sfbd.data.writer import check_vacant
+from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
+from sfbd.output.staging import check_output
 
 
 def corrupt(
@@ -21,51 +24,98 @@ def corrupt(
     sigma: float,
     *,
     size: Size | None = None,
+    crop: Size | None = None,
+    grey: bool = False,
     clean: SourceLike | None = None,
     keep_clean: int = 0,
+    hold_out: float = 0,
+    group: str | None = None,
+    test_out: str | os.PathLike[str] | None = None,
     labels: Labels = None,
-    clean_labels: Sequence[str] | None = None,
+    clean_labels: Sequence[str | None] | None = None,
+    label_table: str | os.PathLike[str] | None = None,
+    label_column: str | None = None,
+    label_level: int | None = None,
+    split: str | None = None,
+    every: int | None = None,
     layout: str | None = None,
     value_range: Range | None = None,
     key: str | None = None,
+    allow_repeats: bool = False,
+    allow_unreadable: bool = False,
+    dry_run: bool = False,
     insecure_seed: int | None = None,
     progress: Progress | None = None,
 ) -> Summary:
     """Add Gaussian noise to each distinct image of `source`, once, and write the dataset `out`.
 
     `sigma` is on the pixel scale [-1, 1]. The images of `clean`, or else `keep_clean` random ones
-    of `source`, are stored without noise. `labels` and `clean_labels` give the class name of each
-    image of an array; `labels=False` stores no classes. `insecure_seed` makes the noise repeatable
-    and so removable: it is for benchmarks on public data, and is recorded in the dataset.
+    of `source`, are stored without noise. `labels` and `clean_labels` give the class name, or None,
+    of each image of an array; `labels=True` takes folder names, and `labels=False` no classes.
+    A `dry_run` writes nothing, and lists in `refusals` why a real run would stop. `insecure_seed`
+    makes the noise repeatable and so removable: it is for benchmarks on public data, and is
+    recorded in the dataset. The other keywords are the command's options.
     """
-    out, sigma = Path(out).expanduser(), float(sigma)
-    check_sigma(sigma)
-    if keep_clean < 0:
-        raise SfbdError(f"--keep-clean must be 0 or more, not {keep_clean}")
-    if keep_clean and clean is not None:
-        raise SfbdError("give --clean or --keep-clean, not both")
+    out = Path(out).expanduser()
+    plan = Plan(
+        out,
+        float(sigma),
+        *label_options(labels, label_table, label_column, label_level, group),
+        keep_clean=keep_clean,
+        hold_out=hold_out,
+        test_out=_test_path(out, test_out, hold_out),
+        every=every,
+        allow_repeats=allow_repeats,
+        allow_unreadable=allow_unreadable,
+        dry_run=dry_run,
+    )
+    _check(plan, has_clean=clean is not None)
     randomness = Randomness(insecure_seed)
-    check_vacant(out)
 
     read = partial(
-        open_source, size=size, layout=layout, value_range=value_range, key=key, progress=progress
+        open_source,
+        size=size,
+        crop=crop,
+        layout=layout,
+        value_range=value_range,
+        key=key,
+        progress=progress,
     )
-    private, public = read(source, labels=labels), None
-    if clean is not None:
-        wanted = labels is True if clean_labels is None else clean_labels
-        public = read(clean, channels=private.shape[0], labels=wanted)
-        private.check_size(public.first, public.shape[1:])
-        if "integer" in private.extents and "integer" in public.extents:  # One bit depth for both.
-            extent = union(private.extents["integer"], public.extents["integer"])
-            private.extents["integer"] = public.extents["integer"] = extent
+    with within_means(out):
+        private = read(source, labels=labels, split=split, channels=1 if grey else None)
+        public = None
+        if clean is not None:
+            public = read(clean, channels=private.shape[0], labels=clean_labels)
+            private.check_size(public.first, public.shape[1:])
+            private.share_depth(public)
+        noised = partial(
+            add_noise, sigma=plan.sigma, randomness=randomness, grey_once=not allow_repeats
+        )
+        return assemble(plan, private, public, transform=noised, randomness=randomness)
 
-    return assemble(
-        out,
-        sigma,
-        private,
-        public,
-        transform=lambda images: add_noise(images, sigma, randomness),
-        randomness=randomness,
-        labelled=labels is not False,
-        keep_clean=keep_clean,
-    )
+
+def _test_path(out: Path, stated: str | os.PathLike[str] | None, hold_out: float) -> Path | None:
+    if stated is not None:
+        return Path(stated).expanduser()
+    return Path(f"{out if out.name else out.resolve()}-test.npz") if hold_out else None
+
+
+def _check(plan: Plan, has_clean: bool) -> None:
+    check_sigma(plan.sigma)
+    if plan.keep_clean < 0:
+        raise SfbdError(f"--keep-clean must be 0 or more, not {plan.keep_clean}")
+    if plan.keep_clean and has_clean:
+        raise SfbdError("give --clean or --keep-clean, not both")
+    if plan.every is not None and plan.every < 1:
+        raise SfbdError(f"--every must be 1 or more, not {plan.every}")
+    if not 0 <= plan.hold_out < 1:
+        raise SfbdError(f"--hold-out is a share below 1, such as 0.1, not {plan.hold_out:g}")
+    if not plan.hold_out and (plan.test_out or plan.labels.group):
+        raise SfbdError("--group and --test-out go with --hold-out")
+    check_vacant(plan.out)
+    if plan.test_out:
+        if plan.test_out.suffix.lower() != ".npz":
+            raise SfbdError(f"--test-out must be an .npz file, not {plan.test_out}")
+        if plan.test_out.resolve().is_relative_to(plan.out.resolve()):
+            raise SfbdError("the test set holds originals: give a --test-out outside the dataset")
+        check_output(plan.test_out, private=True)

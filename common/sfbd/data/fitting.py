@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
+from sfbd.data.pixels import LUMA
 from sfbd.data.readers.entries import Picture
 from sfbd.data.scales import Range
 from sfbd.errors import SfbdError
-
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def cropped(name: str, picture: Picture, crop: tuple[int, int]) -> Picture:
@@ -32,11 +31,11 @@ def fit(picture: Picture, shape: tuple[int, int, int], scale: Range, clip: bool)
     else:
         values = _to_unit(values, scale)
         if picture.opacity is not None:
-            values = 1 + (values - 1) * picture.opacity
+            values = picture.background + (values - picture.background) * picture.opacity
         if clip:  # Before, so that outliers do not bleed; after, because the filter overshoots.
             values = _resize(values.clip(-1, 1), size).clip(-1, 1)
     if values.shape[2] > channels:
-        values = (values @ _LUMA)[..., None] if picture.has_colour else values[..., :1]
+        values = (values @ LUMA)[..., None] if picture.has_colour else values[..., :1]
     elif values.shape[2] < channels:
         values = values.repeat(channels, axis=2)
     return values.transpose(2, 0, 1)

@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from sfbd.data.assembly import assemble
+from sfbd.data.labels import label_options
 from sfbd.data.noise import Randomness, check_sigma
 from sfbd.data.readers.listings import Labels, SourceLike
 from sfbd.data.scales import Range
+from sfbd.data.selection import Plan
 from sfbd.data.sources import Progress, Source, open_source
 from sfbd.data.summary import Summary
-from sfbd.data.writer import check_vacant
+from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
 
 _PATCH = 4
@@ -31,10 +33,15 @@ def import_noisy(
     *,
     clean: SourceLike | None = None,
     labels: Labels = None,
-    clean_labels: Sequence[str] | None = None,
+    clean_labels: Sequence[str | None] | None = None,
+    label_table: str | os.PathLike[str] | None = None,
+    label_column: str | None = None,
+    label_level: int | None = None,
+    split: str | None = None,
     layout: str | None = None,
     value_range: Range | None = None,
     key: str | None = None,
+    allow_unreadable: bool = False,
     trust_sigma: bool = False,
     progress: Progress | None = None,
 ) -> Summary:
@@ -45,9 +52,12 @@ def import_noisy(
     out, sigma = Path(out).expanduser(), float(sigma)
     check_sigma(sigma)
     check_vacant(out)
+    options, asked = label_options(labels, label_table, label_column, label_level)
+    # The noise is there already, so leaving out repeats would protect nothing.
+    plan = Plan(out, sigma, options, asked, allow_repeats=True, allow_unreadable=allow_unreadable)
 
     read = partial(open_source, layout=layout, value_range=value_range, key=key, progress=progress)
-    private, public = read(source, labels=labels, noisy=True), None
+    private, public = read(source, labels=labels, split=split, noisy=True), None
     sample = _sample_on_scale(private)
     estimate, error = estimate_sigma(sample)
     _check_unclipped(private.name, sample)
@@ -59,8 +69,7 @@ def import_noisy(
             f"{sigma:g}: check --sigma and --range, or give --trust-sigma"
         )
     if clean is not None:
-        wanted = labels is True if clean_labels is None else clean_labels
-        public = read(clean, size=private.shape[1:], channels=private.shape[0], labels=wanted)
+        public = read(clean, size=private.shape[1:], channels=private.shape[0], labels=clean_labels)
 
     def check_storable(images: np.ndarray) -> np.ndarray:
         if np.abs(images).max() > 1 + 20 * sigma:
@@ -69,16 +78,15 @@ def import_noisy(
             )
         return images
 
-    return assemble(
-        out,
-        sigma,
-        private,
-        public,
-        transform=check_storable,
-        randomness=Randomness(),
-        labelled=labels is not False,
-        estimated_sigma=estimate,
-    )
+    with within_means(out):
+        return assemble(
+            plan,
+            private,
+            public,
+            transform=check_storable,
+            randomness=Randomness(),
+            estimated_sigma=estimate,
+        )
 
 
 def estimate_sigma(images: np.ndarray) -> tuple[float, float]:
@@ -107,7 +115,7 @@ def _sample_on_scale(source: Source) -> np.ndarray:
     sample = source.sample(4096, 1 << 22)
     means = sample.mean(axis=(1, 2, 3))
     one_sided = means.mean() > 0.05 and np.quantile(means, 0.05) > -0.02
-    if assumed and (one_sided or "integer" in source.extents):
+    if assumed and (one_sided or set(source.extents) - {"8-bit", "float"}):
         raise SfbdError(
             f"the scale of {source.name} is ambiguous: give the values of black and white before "
             "the noise with --range, such as -1:1, 0:1 or 0:255"

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+from sfbd.data.pixels import is_grey
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_SIGMA, MIN_SIGMA
 
@@ -46,7 +47,15 @@ class Randomness:
         return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]
 
 
-def add_noise(images: np.ndarray, sigma: float, randomness: Randomness) -> np.ndarray:
-    """y = x + σ ε, unclipped."""
-    noisy = images + sigma * randomness.normal(images.size).reshape(images.shape)
-    return np.rint(noisy / GRID) * GRID
+def add_noise(
+    images: np.ndarray, sigma: float, randomness: Randomness, grey_once: bool = True
+) -> np.ndarray:
+    """y = x + σ ε, unclipped, for N x C x H x W images.
+
+    A grey image gets one draw for its three channels, since three could be averaged to σ / √3.
+    """
+    noise = randomness.normal(images.size).reshape(images.shape)
+    if grey_once:
+        grey = is_grey(images)
+        noise[grey] = noise[grey, :1]
+    return np.rint((images + sigma * noise) / GRID) * GRID

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
 
 def to_unit(images: np.ndarray) -> np.ndarray:
     """8-bit images as float32 on [-1, 1]."""
@@ -11,3 +13,8 @@ def to_unit(images: np.ndarray) -> np.ndarray:
 def to_bytes(images: np.ndarray) -> np.ndarray:
     """Images on [-1, 1] as uint8, rounded and clipped."""
     return np.rint((images.astype(np.float32) + 1) * 127.5).clip(0, 255).astype(np.uint8)
+
+
+def is_grey(images: np.ndarray) -> np.ndarray:
+    """Marks those of N x C x H x W images that have three equal channels."""
+    return (images[:, 1:] == images[:, :1]).all(axis=(1, 2, 3)) & (images.shape[1] == 3)

@@ -6,7 +6,7 @@ size, the channels and the scale. Reading then streams it, so no original is eve
 
 import math
 import operator
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,9 +17,9 @@ import numpy as np
 from sfbd.data.fitting import cropped, fit
 from sfbd.data.parallel import ordered_map
 from sfbd.data.pixels import to_bytes
-from sfbd.data.readers.entries import Entry, Kind, Listing, NotAnImage
-from sfbd.data.readers.listings import Labels, SourceLike, list_source, name_of
-from sfbd.data.scales import BYTE_RANGE, Range, check_range, infer_range, union
+from sfbd.data.readers.entries import Entry, Kind, Listing, NotAnImage, Picture, Place
+from sfbd.data.readers.listings import Choices, Labels, SourceLike, list_source, name_of
+from sfbd.data.scales import Range, check_range, settle_scales, union
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_SIDE
 
@@ -38,8 +38,11 @@ class Item(NamedTuple):
     position: int
     name: str
     folders: tuple[str, ...]
+    """The folders that lead to it, or its stated label. `image_classes` gives its class."""
     pixels: np.ndarray
     """float32 C x H x W on the pixel scale."""
+    enlarged: bool
+    place: Place | None
 
 
 @dataclass
@@ -64,24 +67,34 @@ class Source:
     """The lowest and highest value of each kind."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The damaged images met so far, each with its cause."""
-    _strays: set[str] = field(default_factory=set)
+    tags: list[str | None] = field(default_factory=list)
+    """By position; None for an entry that the survey could not read."""
+    _strays: dict[str, str] = field(default_factory=dict)
+    _lost: set[int] = field(default_factory=set)
+    _read_whole: bool = False
 
     @property
     def scales(self) -> dict[Kind, Range]:
         """The values that become -1 and 1, for each kind of value in the source."""
-        return {
-            kind: BYTE_RANGE
-            if kind == "8-bit"
-            else self.value_range
-            or self.known_scales.get(kind)
-            or infer_range(self.name, kind, extent)
-            for kind, extent in self.extents.items()
-        }
+        return settle_scales(self.name, self.extents, self.value_range, self.known_scales)
 
     @property
     def passed_over(self) -> Counter[str]:
-        """The files that are not images, counted by suffix."""
-        return self.listing.passed_over + Counter({"no suffix": len(self._strays)})
+        """The files that are not images, counted by suffix or by what they are."""
+        return self.listing.passed_over + Counter(self._strays.values())
+
+    def share_depth(self, other: "Source") -> None:
+        """Give the deep integers of two sources one scale."""
+        deep = [set(source.extents) - {"8-bit", "float"} for source in (self, other)]
+        for kind in deep[0] | deep[1] if all(deep) else ():
+            found = [source.extents[kind] for source in (self, other) if kind in source.extents]
+            self.extents[kind] = other.extents[kind] = union(found[0], found[-1])
+
+    def readable(self) -> list[int]:
+        """The positions of the images that `items` yields, which only reading them all tells."""
+        if not self._read_whole:
+            deque(self.items(), maxlen=0)
+        return [position for position in range(self.count) if position not in self._lost]
 
     def batches(self, batch_size: int) -> Iterator[np.ndarray]:
         """Every image in the source's order, as uint8 N x C x H x W."""
@@ -92,15 +105,22 @@ class Source:
         scales = self.scales
 
         def read(position: int, entry: Entry) -> Item:
-            picture = entry.decode()
-            if self.crop:
-                picture = cropped(entry.name, picture, self.crop)
+            picture = self._decode(entry)
+            size = picture.values.shape[:2]
             if not self.resize:
-                self.check_size(entry.name, picture.values.shape[:2])
-            pixels = fit(picture, self.shape, scales[picture.kind], self.clip)
-            return Item(position, entry.name, entry.folders, pixels)
+                self.check_size(entry.name, size)
+            scale = scales.get(picture.kind) or scales["integer"]
+            return Item(
+                position,
+                entry.name,
+                self.listing.folders(entry.tag) if entry.tag else (),
+                fit(picture, self.shape, scale, self.clip),
+                size[0] < self.shape[1] or size[1] < self.shape[2],
+                picture.place,
+            )
 
-        return self._each("Reading", read, only)
+        yield from self._each("Reading", read, only)
+        self._read_whole |= only is None
 
     def sample(self, most: int, most_values: int) -> np.ndarray:
         """Random images as float32 N x C x H x W, within both bounds. Always the same ones."""
@@ -125,7 +145,9 @@ class Source:
         """Refuse images too large to train on, naming mixed sizes first if there are any."""
         if max(self.shape[1:]) <= MAX_SIDE:
             return
-        sizes = self._each("Checking", lambda _, entry: (entry.name, entry.decode().values.shape))
+        sizes = self._each(
+            "Checking", lambda _, entry: (entry.name, self._decode(entry).values.shape)
+        )
         for name, shape in islice(sizes, 8):
             self.check_size(name, shape[:2])
         raise SfbdError(
@@ -140,7 +162,7 @@ class Source:
             channels = entry.byte_channels()
             if channels and channels <= self.shape[0] and "8-bit" in self.extents:
                 return None  # Decoding it could change nothing.
-            picture = entry.decode()
+            picture = self._decode(entry)
             values = picture.values
             shape = (3 if picture.has_colour else 1, *values.shape[:2])
             if picture.opacity is not None:
@@ -152,8 +174,14 @@ class Source:
                 self.first, self.shape = name, (1, shape[1], shape[2])
             self.shape = (max(self.shape[0], shape[0]), *self.shape[1:])
             self.extents[kind] = union(self.extents.get(kind), extent)
+        for position in self._lost:
+            self.tags[position] = None
         if not self.first:
             raise SfbdError(f"{self.name} holds no readable image{self._why_empty()}")
+
+    def _decode(self, entry: Entry) -> Picture:
+        picture = entry.decode()
+        return cropped(entry.name, picture, self.crop) if self.crop else picture
 
     def _each(
         self, stage: str, work: Callable[[int, Entry], T], only: Container[int] | None = None
@@ -167,6 +195,8 @@ class Source:
                     raise SfbdError(f"{self.name} is past the limit of {MAX_IMAGES:,} images")
                 if self.progress and done % 16 == 1:
                     self.progress(f"{stage} {self.name}", done, total)
+                if done > len(self.tags):
+                    self.tags.append(entry.tag)
                 if only is None or done - 1 in only:
                     yield done - 1, entry
             self.count = done
@@ -174,12 +204,15 @@ class Source:
         def attempt(job: tuple[int, Entry]) -> list[T]:
             try:
                 return [work(*job)]
-            except (SfbdError, MemoryError):
+            except SfbdError:
                 raise
-            except NotAnImage:
-                self._strays.add(job[1].name)
+            except MemoryError:
+                raise SfbdError(f"memory ran out while reading {job[1].name}") from None
+            except NotAnImage as other:
+                self._strays[job[1].name] = str(other)
             except Exception as error:  # Decoders raise all sorts on damaged files.
                 self.skipped[job[1].name] = " ".join(str(error).split()) or type(error).__name__
+            self._lost.add(job[0])
             return []
 
         for results in ordered_map(attempt, entries(), lambda job: job[1].is_heavy()):
@@ -203,39 +236,50 @@ def open_source(
     layout: str | None = None,
     value_range: Range | None = None,
     key: str | None = None,
+    split: str | None = None,
     labels: Labels = None,
     noisy: bool = False,
     progress: Progress | None = None,
 ) -> Source:
     """Survey a folder, archive, array, parquet file or named data set.
 
-    `size` resizes and crops, and `channels` converts. `layout`, `value_range` and `key` settle
-    what an array leaves open. `noisy` images are never resized or clipped.
+    `crop` cuts out the centre, `size` resizes and crops, and `channels` converts. `layout`,
+    `value_range`, `key` and `split` settle what a source leaves open, and `scales` are those of a
+    dataset to match. `noisy` images are never resized or clipped. A volume gives all its slices.
     """
     if channels not in (None, 1, 3):
         raise SfbdError(f"images have 1 or 3 channels, not {channels}")
     if value_range is not None:
         check_range(value_range)
         value_range = (float(value_range[0]), float(value_range[1]))
-    size = crop if size is None else size
-    if size is not None:
-        height, width = map(operator.index, np.broadcast_to(size, 2))
-        if not 0 < min(height, width) <= max(height, width) <= MAX_SIDE:
-            raise SfbdError(f"--size must be from 1 to {MAX_SIDE} a side, not {height}x{width}")
+    wanted = None if size is None else _sides(size)
+    if wanted and not 0 < min(wanted) <= max(wanted) <= MAX_SIDE:
+        raise SfbdError(f"--size must be from 1 to {MAX_SIDE} a side, not {_spell(wanted)}")
+    if crop is not None and min(_sides(crop)) < 1:
+        raise SfbdError(f"--crop must be 1 or more a side, not {_spell(_sides(crop))}")
 
-    listing = list_source(source, layout, key, labels)
-    opened = Source(name_of(source), listing, progress, clip=not noisy, value_range=value_range)
-    opened.resize = size is not None and not noisy
-    opened.known_scales = scales or {}
-    if crop is not None:
-        rows, columns = map(operator.index, np.broadcast_to(crop, 2))
-        opened.crop = rows, columns
+    listing = list_source(source, Choices(layout, key, split), labels)
+    opened = Source(
+        name_of(source),
+        listing,
+        progress,
+        resize=wanted is not None and not noisy,
+        clip=not noisy,
+        value_range=value_range,
+        crop=None if crop is None or listing.fitted else _sides(crop),
+        known_scales=scales or {},
+    )
     opened.survey()
     if not opened.resize:
-        height, width = opened.shape[1:]
         opened.check_side()
+    height, width = wanted if wanted and opened.resize else opened.shape[1:]
     opened.shape = (channels or opened.shape[0], height, width)
     return opened
+
+
+def _sides(size: Size) -> tuple[int, int]:
+    height, width = map(operator.index, np.broadcast_to(size, 2))
+    return height, width
 
 
 def stacked(images: Iterable[np.ndarray], batch_size: int) -> Iterator[np.ndarray]:

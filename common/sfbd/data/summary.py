@@ -1,15 +1,16 @@
 """What went into a dataset and what did not. It names files, so it is shown and never stored."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from sfbd.data.dataset import Origin
 from sfbd.data.readers.entries import Kind
 from sfbd.data.scales import Range
+from sfbd.data.wording import printable, some
 
-_NAMED = 10
+_CLASSES_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -17,45 +18,113 @@ class Summary:
     path: Path
     sigma: float
     shape: tuple[int, int, int]
-    noisy: int
-    clean: int
     classes: tuple[str, ...]
-    unlabelled: int
-    """Noisy images of no class."""
+    class_origin: str
+    counts: dict[str, Counter[str | None]]
+    """The `noisy`, `clean` and `test` images by class, or under None if they have none."""
     origin: Origin
+    test_path: Path | None
     duplicates: int
     """Further copies of an image, which were left out."""
+    near_copies: int
+    """Likewise, of those that differ only as much as a re-encoding does."""
+    slices: int
+    """Slices of volumes that were left out."""
+    every: int | None
+    small: tuple[str, ...]
+    """Images that were left out because they would be enlarged."""
+    grey: int
+    """Grey images in a colour set."""
     also_clean: tuple[str, ...]
     """Private images that are in the clean set too, and so are stored without noise."""
-    skipped: dict[str, str]
+    estimated_sigma: float | None
+    dry_run: bool
+    refusals: tuple[str, ...]
+    """Why a dry run would have stopped."""
+    skipped: dict[str, str] = field(default_factory=dict)
     """Damaged images, each with its cause."""
-    passed_over: Counter[str]
+    passed_over: Counter[str] = field(default_factory=Counter)
     """Files that are not images, by suffix."""
-    estimated_sigma: float | None = None
+    other_splits: tuple[str, ...] = ()
+
+    @property
+    def noisy(self) -> int:
+        return self.counts["noisy"].total()
+
+    @property
+    def clean(self) -> int:
+        return self.counts["clean"].total()
+
+    @property
+    def unlabelled(self) -> int:
+        """Noisy images of no class."""
+        return self.counts["noisy"][None]
 
     def __str__(self) -> str:
         channels, height, width = self.shape
+        wrote = "Would write" if self.dry_run else "Wrote"
         lines = [
-            f"Wrote {self.path}: {self.noisy:,} noisy images at σ = {self.sigma:g} and "
+            f"{wrote} {self.path}: {self.noisy:,} noisy images at σ = {self.sigma:g} and "
             f"{self.clean:,} clean, {height}x{width} {'RGB' if channels == 3 else 'grey'}",
         ]
+        if self.test_path:
+            count = self.counts["test"].total()
+            lines.append(
+                f"{wrote} {self.test_path}: {count:,} originals to test on; keep it private"
+            )
         if self.estimated_sigma is not None:
             lines.append(f"Estimated σ: {self.estimated_sigma:.3f}")
-        if self.classes:
-            lines.append(f"Classes, stored by name (--no-labels drops them): {_some(self.classes)}")
-            if self.unlabelled:
-                lines.append(f"Noisy images of no class: {self.unlabelled:,}")
-        if self.duplicates:
-            lines.append(f"Duplicates left out: {self.duplicates:,}")
-        if self.also_clean:
-            lines.append(
-                f"In the clean set too, so stored without noise: {len(self.also_clean):,} "
-                f"({_some(self.also_clean)})"
-            )
+        lines += self._classes()
+        if self.origin.crop:
+            lines.append("Crop: the central {}x{}".format(*self.origin.crop))
+        lines += self._repeats()
+        if self.other_splits:
+            lines.append(f"Splits left out (--split chooses): {some(self.other_splits)}")
         lines += describe_reading(self.origin.scales, self.passed_over, self.skipped)
         if self.origin.noise == "seeded":
             lines.append("The noise is seeded and protects nothing: the seed is in the dataset")
-        return "\n".join(map(_printable, lines))
+        return "\n".join(map(printable, lines))
+
+    def _classes(self) -> Iterator[str]:
+        if not self.classes:
+            yield "Classes: none"
+            return
+        yield f"Classes from {self.class_origin}, stored by name: {len(self.classes):,}"
+        parts = {part: counts for part, counts in self.counts.items() if counts}
+        yield "".join(f"{part:>10}" for part in parts)
+        shown = self.classes if self.dry_run else self.classes[:_CLASSES_SHOWN]
+        for name in shown:
+            yield "".join(f"{counts[name]:10,}" for counts in parts.values()) + f"  {name}"
+        if len(shown) < len(self.classes):
+            yield f"  and {len(self.classes) - len(shown):,} more classes"
+        for part, counts in parts.items():
+            if counts[None]:
+                yield f"{part.capitalize()} images of no class: {counts[None]:,}"
+
+    def _repeats(self) -> Iterator[str]:
+        if self.duplicates:
+            yield f"Duplicates left out: {self.duplicates:,}"
+        if self.near_copies:
+            yield f"Near copies left out, such as re-encoded ones: {self.near_copies:,}"
+        if self.every:
+            yield (
+                f"Slices left out by --every {self.every}: {self.slices:,}; "
+                "those that are kept weaken each other's noise if they are alike"
+            )
+        elif self.slices:
+            yield (
+                f"Slices left out as too like a neighbour, which weakens the noise: "
+                f"{self.slices:,} (--every K takes every K-th instead)"
+            )
+        if self.small:
+            yield f"Left out as smaller than the size: {len(self.small):,} ({some(self.small)})"
+        if self.grey:
+            yield f"Grey images, given the same noise in all three channels: {self.grey:,}"
+        if self.also_clean:
+            yield (
+                f"In the clean set too, so stored without noise: {len(self.also_clean):,} "
+                f"({some(self.also_clean)})"
+            )
 
 
 def describe_reading(
@@ -67,19 +136,9 @@ def describe_reading(
         for kind, (low, high) in scales.items()
     ]
     if passed_over:
-        lines.append(f"Other files passed over: {passed_over.total():,} ({_some(passed_over)})")
+        kinds = some(f"{count:,} {kind}" for kind, count in passed_over.most_common())
+        lines.append(f"Other files passed over: {passed_over.total():,} ({kinds})")
     if skipped:
         lines.append(f"Unreadable images left out: {len(skipped):,}")
         lines.extend(f"  {name}: {cause}" for name, cause in sorted(skipped.items()))
-    return [_printable(line) for line in lines]
-
-
-def _printable(line: str) -> str:
-    """File names may hold control characters, or bytes that are not text."""
-    return "".join(character if character.isprintable() else "?" for character in line)
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = f" and {len(listed) - _NAMED:,} more" if len(listed) > _NAMED else ""
-    return ", ".join(listed[:_NAMED]) + more
+    return [printable(line) for line in lines]

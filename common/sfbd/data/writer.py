@@ -1,10 +1,10 @@
 """Writes a dataset folder whole or not at all, and never over another."""
 
-import fcntl
+import errno
 import hashlib
 import math
 import os
-import shutil
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +15,11 @@ from typing import IO
 import numpy as np
 
 from sfbd.data.dataset import LABEL_TYPE, MANIFEST, PIXEL_TYPE, Manifest, Origin
+from sfbd.data.pixels import to_bytes
+from sfbd.data.readers.arrays import FITTED
+from sfbd.data.sources import Source
 from sfbd.errors import SfbdError
+from sfbd.output.staging import check_output, new_output
 
 _CHUNK_BYTES = 8 << 20
 
@@ -47,8 +51,26 @@ class Spool:
 def spool_beside(out: Path, shape: tuple[int, int, int]) -> Iterator[Spool]:
     """A spool on the disk that the user chose for the dataset."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryFile(dir=out.parent) as file:
+    with TemporaryFile(dir=out if out.is_dir() else out.parent) as file:
         yield Spool(file, shape)
+
+
+@contextmanager
+def within_means(out: Path) -> Iterator[None]:
+    """Turn a lack of memory or of disk into a line that says what to change."""
+    try:
+        yield
+    except MemoryError:
+        raise SfbdError(
+            f"memory ran out while making {out}: give a smaller --size, or fewer images"
+        ) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise SfbdError(
+            f"cannot write {error.filename or out}: {error.strerror}; making a dataset takes twice "
+            "its size, so free some space, or give another --out or a smaller --size"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -63,14 +85,14 @@ class Part:
 
 def check_vacant(out: Path) -> None:
     """Refuse a path that holds anything. An empty folder will do."""
-    if out.is_dir() and not any(out.iterdir()):
-        if out.is_mount() or out.samefile(Path.cwd()):
-            raise SfbdError(f"{out} cannot be replaced in one step: name a new folder inside it")
-    elif out.exists():
+    try:
+        check_output(out, folder=True)
+    except SfbdError:
         raise SfbdError(
             f"{out} already exists, and a dataset is never overwritten: two noisy copies of an "
             "image can be averaged; put only new images in a new dataset"
-        )
+        ) from None
+    check_output(out, folder=True, private=True)
 
 
 def write_dataset(
@@ -78,7 +100,7 @@ def write_dataset(
 ) -> None:
     shape = noisy.spool.shape
     checksums = {}
-    with _staged(out.resolve()) as folder:
+    with new_output(out, folder=True, private=True) as folder:
         for name, part in (("noisy", noisy), ("clean", clean)):
             count = len(part.rows)
             file = folder / f"{name}.npy"
@@ -97,50 +119,52 @@ def write_dataset(
             checksums=checksums,
         )
         (folder / MANIFEST).write_text(manifest.dumps(), encoding="utf-8")
+        _sync(*folder.iterdir(), folder)
+    _sync(out, out.parent)
+
+
+def write_test_set(
+    path: Path, source: Source, positions: set[int], labels: np.ndarray, classes: tuple[str, ...]
+) -> None:
+    """An .npz file of the originals at `positions`, as the dataset's were fitted."""
+    arrays = {FITTED: np.array(True)}
+    if classes:
+        arrays |= {"labels": labels, "classes": np.array(classes)}
+    channels, height, width = source.shape
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w") as file:
+                np.save(file, array)
+        with archive.open("images.npy", "w", force_zip64=True) as file:
+            _write_header(file, np.dtype(np.uint8), (len(positions), height, width, channels))
+            written = 0
+            for item in source.items(positions):
+                written += bool(file.write(to_bytes(item.pixels).transpose(1, 2, 0).tobytes()))
+    if written != len(positions):
+        raise SfbdError(f"{source.name} changed while it was being read")
+    _sync(path)
 
 
 def _save(path: Path, dtype: np.dtype, shape: tuple[int, ...], chunks: Iterable[np.ndarray]) -> str:
     """Stream an array to a .npy file, and return the file's checksum."""
     with path.open("w+b") as file:
-        header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
+        _write_header(file, dtype, shape)
         for chunk in chunks:
             file.write(np.ascontiguousarray(chunk, dtype).data)
         file.seek(0)
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@contextmanager
-def _staged(out: Path) -> Iterator[Path]:
-    """A private folder that becomes `out` if the block succeeds, and is removed if not."""
-    # One fixed name, so that a rerun clears what SIGKILL or a power cut left of the noisy images.
-    folder = out.with_name(f".{out.name}.partial")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    with _descriptor(folder) as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SfbdError(f"another process is writing {out}") from None
-        try:
-            for stale in folder.iterdir():
-                stale.unlink()
-            yield folder
-            for path in (*folder.iterdir(), folder):
-                with _descriptor(path) as written:
-                    os.fsync(written)
-            check_vacant(out)
-            folder.rename(out)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-    with _descriptor(out.parent) as parent:
-        os.fsync(parent)
+def _write_header(file: IO[bytes], dtype: np.dtype, shape: tuple[int, ...]) -> None:
+    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
 
 
-@contextmanager
-def _descriptor(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def _sync(*paths: Path) -> None:
+    """Noise cannot be drawn again, so a dataset must outlast a power cut."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

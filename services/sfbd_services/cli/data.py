@@ -8,13 +8,16 @@ from typing import Annotated
 
 import typer
 
+from sfbd.errors import SfbdError
 from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
+    CropOption,
     KeyOption,
     LayoutOption,
     RangeOption,
     SizeOption,
+    SplitOption,
     parse_number,
 )
 
@@ -32,8 +35,20 @@ LabelsOption = Annotated[
     bool | None,
     typer.Option(
         "--labels/--no-labels",
-        help="Store subfolders' names as classes. By default, for all but DICOM files.",
+        help="Store folder names as classes, which the shared model shows; or store no classes.",
     ),
+]
+TableOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A CSV or .jsonl table of files and classes.")
+]
+ColumnOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The table's column of classes.")
+]
+LevelOption = Annotated[
+    int | None, typer.Option(metavar="N", help="The folders that are classes; 1 is the outermost.")
+]
+UnreadableOption = Annotated[
+    bool, typer.Option("--allow-unreadable", help="Go on however many images cannot be read.")
 ]
 
 
@@ -43,14 +58,47 @@ def corrupt(
     out: OutOption,
     sigma: SigmaOption,
     size: SizeOption = None,
+    crop: CropOption = None,
+    grey: Annotated[bool, typer.Option("--grey", help="Turn colour images grey.")] = False,
     clean: CleanOption = None,
     keep_clean: Annotated[
-        int, typer.Option(metavar="K", help="Store K random images of SOURCE without noise.")
+        int,
+        typer.Option(metavar="K", help="Store K images of SOURCE without noise, evenly by class."),
     ] = 0,
+    hold_out: Annotated[
+        float,
+        typer.Option(parser=parse_number, metavar="SHARE", help="Set this share aside to test on."),
+    ] = 0,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Hold out whole groups, such as patients."),
+    ] = None,
+    test_out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npz", help="The test set; by default DATASET-test.npz."),
+    ] = None,
     labels: LabelsOption = None,
+    label_table: TableOption = None,
+    label_column: ColumnOption = None,
+    label_level: LevelOption = None,
+    split: SplitOption = None,
+    every: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Take every K-th slice of a volume, however alike."),
+    ] = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
     key: KeyOption = None,
+    allow_repeats: Annotated[
+        bool,
+        typer.Option(
+            "--allow-repeats", help="Noise near copies and enlarged images too, which weakens it."
+        ),
+    ] = False,
+    allow_unreadable: UnreadableOption = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Read everything and report, but write nothing.")
+    ] = False,
     insecure_seed: Annotated[
         int | None,
         typer.Option(metavar="N", help="Repeatable, removable noise: for public data only."),
@@ -65,16 +113,31 @@ def corrupt(
             out,
             sigma,
             size=size,
+            crop=crop,
+            grey=grey,
             clean=clean,
             keep_clean=keep_clean,
+            hold_out=hold_out,
+            group=group,
+            test_out=test_out,
             labels=labels,
+            label_table=label_table,
+            label_column=label_column,
+            label_level=label_level,
+            split=split,
+            every=every,
             layout=layout,
             value_range=value_range,
             key=key,
+            allow_repeats=allow_repeats,
+            allow_unreadable=allow_unreadable,
+            dry_run=dry_run,
             insecure_seed=insecure_seed,
             progress=progress,
         )
     print(summary)
+    if summary.refusals:
+        raise SfbdError("a real run would stop: " + "; and ".join(summary.refusals))
 
 
 @app.command()
@@ -84,9 +147,14 @@ def import_noisy(
     sigma: SigmaOption,
     clean: CleanOption = None,
     labels: LabelsOption = None,
+    label_table: TableOption = None,
+    label_column: ColumnOption = None,
+    label_level: LevelOption = None,
+    split: SplitOption = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
     key: KeyOption = None,
+    allow_unreadable: UnreadableOption = False,
     trust_sigma: Annotated[
         bool, typer.Option("--trust-sigma", help="Accept a σ that the estimate contradicts.")
     ] = False,
@@ -101,9 +169,14 @@ def import_noisy(
             sigma,
             clean=clean,
             labels=labels,
+            label_table=label_table,
+            label_column=label_column,
+            label_level=label_level,
+            split=split,
             layout=layout,
             value_range=value_range,
             key=key,
+            allow_unreadable=allow_unreadable,
             trust_sigma=trust_sigma,
             progress=progress,
         )
@@ -112,9 +185,11 @@ def import_noisy(
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Treat SIGTERM like Ctrl-C, so that a half-written dataset is removed."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Treat SIGTERM and SIGHUP like Ctrl-C, so that a half-written dataset is removed."""
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
+    previous = {n: signal.signal(n, signal.default_int_handler) for n in numbers}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -40,6 +40,23 @@ SizeOption = Annotated[
         "--size", parser=_parse_size, metavar="N|HxW", help="Resize and centre-crop to this size."
     ),
 ]
+CropOption = Annotated[
+    Any,
+    typer.Option(
+        "--crop",
+        parser=_parse_size,
+        metavar="N|HxW",
+        help="Cut this many pixels from the centre of each image, before --size.",
+    ),
+]
+SplitOption = Annotated[
+    str | None,
+    typer.Option(
+        "--split",
+        metavar="train|val|test|all",
+        help="Of a source that has splits; train if unsaid.",
+    ),
+]
 RangeOption = Annotated[
     Any,
     typer.Option(

@@ -1,9 +1,11 @@
 """Arrays of images: in memory, in a .npy file, or streamed from a .npz file."""
 
 import math
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
@@ -11,17 +13,20 @@ from typing import IO
 import numpy as np
 
 from sfbd.data.readers.entries import ArrayEntry, Entry, Listing, check_pixels
-from sfbd.data.readers.files import ARCHIVE_ERRORS
+from sfbd.data.readers.splits import choose_split, split_in
+from sfbd.data.readers.trees import ARCHIVE_ERRORS
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_MEMBER_BYTES
 
 LAYOUTS = ("NHW", "NHWC", "NCHW")
+FITTED = "sfbd_fitted"
+"""The array that marks an .npz file's images as cropped already."""
 
 Header = tuple[tuple[int, ...], bool, np.dtype]
 
 
 def list_array(
-    array: np.ndarray, name: str, layout: str | None, labels: Sequence[str] | None = None
+    array: np.ndarray, name: str, layout: str | None, labels: Sequence[str | None] | None = None
 ) -> Listing:
     return _list_rows(lambda: np.asarray(array), array.shape, array.dtype, name, layout, labels)
 
@@ -32,27 +37,36 @@ def list_npy(path: Path, layout: str | None) -> Listing:
     return list_array(array, str(path), layout)
 
 
-def list_npz(path: Path, layout: str | None, key: str | None) -> Listing:
-    """The one array of images in the file, labelled by its `labels` array if there is one."""
+def count_images(path: Path) -> int:
+    """The length of the longest array in a .npy or .npz file that has the shape of images."""
+    with _reading(path):
+        if path.suffix.lower() == ".npy":
+            with path.open("rb") as file:
+                shapes = [_read_header(file)[0]]
+        else:
+            with zipfile.ZipFile(path) as archive:
+                shapes = [header[0] for header in _headers(archive).values()]
+    fitting = [s for s in shapes if len(s) == 4 or (len(s) == 3 and s[2] > 4)]
+    return max((shape[0] for shape in fitting), default=0)
+
+
+def list_npz(path: Path, layout: str | None, key: str | None, split: str | None) -> Listing:
+    """The one array of images in the file or its split, with the labels that are named for it."""
     with _reading(path), zipfile.ZipFile(path) as archive:
-        headers = {
-            member.removesuffix(".npy"): _read_header(archive.open(member))
-            for member in archive.namelist()
-            if member.endswith(".npy")
-        }
+        headers = _headers(archive)
         found = [name for name in headers if len(headers[name][0]) > 2 and key in (None, name)]
+        found, other_splits = choose_split(
+            str(path), found, "all" if key else split, lambda names: list(map(split_in, names))
+        )
         if len(found) != 1:
             raise SfbdError(
                 f"{path} holds {', '.join(headers) or 'no arrays'}: "
                 "name the array of images with --key"
             )
         shape, column_major, dtype = headers[found[0]]
-        labels = None
-        if "labels" in headers and headers["labels"][0] in (shape[:1], (shape[0], 1)):
-            labels = _read_whole(archive, "labels", headers["labels"]).ravel().astype(str).tolist()
-        if column_major:  # Its images are interleaved, so it cannot be streamed.
-            whole = _read_whole(archive, found[0], headers[found[0]])
-            return list_array(whole, str(path), layout, labels)
+        labels = _npz_labels(archive, headers, found[0])
+        # Its images are interleaved, so it cannot be streamed.
+        whole = _read_whole(archive, found[0], headers[found[0]]) if column_major else None
 
     def rows() -> Iterator[np.ndarray]:
         size = math.prod(shape[1:]) * dtype.itemsize
@@ -61,7 +75,41 @@ def list_npz(path: Path, layout: str | None, key: str | None) -> Listing:
             for _ in range(shape[0]):
                 yield np.frombuffer(file.read(size), dtype).reshape(shape[1:])
 
-    return _list_rows(rows, shape, dtype, str(path), layout, labels)
+    fitted = FITTED in headers
+    listing = _list_rows(
+        rows if whole is None else lambda: whole,
+        *(shape, dtype, str(path), "NHWC" if fitted else layout, labels),
+    )
+    return replace(listing, other_splits=other_splits, fitted=fitted)
+
+
+def _headers(archive: zipfile.ZipFile) -> dict[str, Header]:
+    return {
+        member.removesuffix(".npy"): _read_header(archive.open(member))
+        for member in archive.namelist()
+        if member.endswith(".npy")
+    }
+
+
+def _npz_labels(
+    archive: zipfile.ZipFile, headers: dict[str, Header], images: str
+) -> list[str | None] | None:
+    """From `X_labels` beside `X_images`, `y_X` beside `x_X`, or `labels`; named by `classes`."""
+    count = headers[images][0][0]
+    keras = re.sub(r"(?i)(?<![a-z])x(?![a-z])", "y", images)
+    own = [images.replace("images", "labels"), f"{images}_labels", keras]
+    keys = [key for key in own if key != images and key in headers]
+    if not keys and headers.get("labels", ((),))[0][:1] == (count,):
+        keys = ["labels"]
+    if not keys or headers[keys[0]][0] not in ((count,), (count, 1)):
+        return None
+    values = _read_whole(archive, keys[0], headers[keys[0]]).ravel()
+    if "classes" in headers and values.dtype.kind in "ui":
+        classes = _read_whole(archive, "classes", headers["classes"]).ravel().astype(str).tolist()
+        if count and values.max() >= len(classes):
+            raise ValueError(f"it has the label {values.max()}, but {len(classes)} classes")
+        return [classes[index] if index >= 0 else None for index in values.tolist()]
+    return [name or None for name in values.astype(str).tolist()]
 
 
 def _list_rows(
@@ -70,7 +118,7 @@ def _list_rows(
     dtype: np.dtype,
     name: str,
     layout: str | None,
-    labels: Sequence[str] | None,
+    labels: Sequence[str | None] | None,
 ) -> Listing:
     if dtype.kind not in "buif":
         raise SfbdError(f"{name} holds {dtype} values, not pixels")
@@ -84,8 +132,8 @@ def _list_rows(
     def entries() -> Iterator[Entry]:
         for index, row in enumerate(rows()):
             values = row.transpose(1, 2, 0) if layout == "NCHW" else np.atleast_3d(row)
-            folders = () if labels is None else (str(labels[index]),)
-            yield ArrayEntry(f"{name}[{index}]", folders, values)
+            label = None if labels is None else labels[index]
+            yield ArrayEntry(f"{name}[{index}]", None if label is None else str(label), values)
 
     return Listing(entries)
 

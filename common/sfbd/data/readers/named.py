@@ -27,10 +27,11 @@ class _FaceEntry(ImageEntry):
         return Picture.of(np.asarray(face.resize(_FACE_SIZE, Image.Resampling.BILINEAR)))
 
 
-def list_named(source: str) -> Listing:
+def list_named(source: str, split: str | None) -> Listing:
     """`cifar10` is the training split, and `cifar10:test` the test split."""
-    name, _, split = source.partition(":")
-    if split not in ("", "train", "test"):
+    name, _, suffix = source.partition(":")
+    split = suffix or split or "train"
+    if split not in ("train", "test"):
         raise SfbdError(f"{name} has the splits train and test, not {split!r}")
     root = Path(os.environ.get("SFBD_DOWNLOADS", "~/.cache/sfbd")).expanduser()
 
@@ -38,7 +39,7 @@ def list_named(source: str) -> Listing:
 
     try:
         if name == "celeba":
-            data = datasets.CelebA(root, split or "train", download=True)
+            data = datasets.CelebA(root, split, download=True)
         else:
             loader = datasets.CIFAR10 if name == "cifar10" else datasets.FashionMNIST
             data = loader(root, train=split != "test", download=True)
@@ -50,7 +51,7 @@ def list_named(source: str) -> Listing:
 
     def faces() -> Iterator[Entry]:
         folder = root / data.base_folder / "img_align_celeba"
-        return (_FaceEntry(file, (), folder / file) for file in data.filename)
+        return (_FaceEntry(file, None, folder / file) for file in data.filename)
 
     if name == "celeba":
         return Listing(faces)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,31 @@ from sfbd.errors import SfbdError
 _LABEL_COLUMNS = ("label", "labels", "fine_label")
 
 
-def list_parquet(paths: list[Path], key: str | None) -> Listing:
-    arrow = require("pyarrow", "parquet", str(paths[0]))
-    parquet = require("pyarrow.parquet", "parquet", str(paths[0]))
+def count_images(path: Path) -> int:
+    """The rows of the file, if it has a column of images."""
+    with _opened(path) as file:
+        has_images = any(_is_image(field.type) for field in file.schema_arrow)
+        return file.metadata.num_rows if has_images else 0
 
+
+def list_parquet(paths: list[Path], key: str | None) -> Listing:
     def entries() -> Iterator[Entry]:
         for path in paths:
-            try:
-                with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                    yield from _rows(path, file, key)
-            except (arrow.ArrowException, OSError) as error:
-                raise SfbdError(f"cannot read {path}: {error}") from error
+            with _opened(path) as file:
+                yield from _rows(path, file, key)
 
     return Listing(entries)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    arrow = require("pyarrow", "parquet", str(path))
+    parquet = require("pyarrow.parquet", "parquet", str(path))
+    try:
+        with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            yield file
+    except (arrow.ArrowException, OSError) as error:
+        raise SfbdError(f"cannot read {path}: {error}") from error
 
 
 def _rows(path: Path, file: Any, key: str | None) -> Iterator[Entry]:
@@ -51,9 +64,9 @@ def _is_image(column: Any) -> bool:
     return "bytes" in children or str(column) in ("binary", "large_binary")
 
 
-def _label(value: object, classes: list[str]) -> tuple[str, ...]:
+def _label(value: object, classes: list[str]) -> str | None:
     if isinstance(value, str):
-        return (value,)
+        return value
     if not isinstance(value, int) or value < 0:  # Hugging Face marks an unlabelled row with -1.
-        return ()
-    return (classes[value] if value < len(classes) else str(value),)
+        return None
+    return classes[value] if value < len(classes) else str(value)

@@ -1,0 +1,1 @@
+"""Where the classes of image files are found: in tables, sidecar files and folder names."""

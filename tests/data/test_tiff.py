@@ -1,0 +1,93 @@
+"""TIFF in any byte order, sample type, compression and photometric sense."""
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from data.samples import difference, photos, read, save
+from sfbd import SfbdError
+
+PHOTO = photos(1, 16, 32)[0]
+PHOTO[0, :2] = [[0] * 3, [255] * 3]
+GREY = PHOTO[..., :1]
+
+TYPES = {
+    "uint8": lambda a: a,
+    "uint16": lambda a: a.astype("u2") * 257,
+    "int16": lambda a: np.rint(a / 255 * 4095 - 1024).astype("i2"),
+    "uint32": lambda a: a.astype("u4") * 257,
+    "float16": lambda a: (a / 255).astype("f2"),
+    "float64": lambda a: a / 255,
+}
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.tif"
+
+
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw", "packbits", "zstd"])
+@pytest.mark.parametrize("kind", TYPES)
+def test_types_orders_and_planes_agree(path, kind, compression):
+    for order in "<>":
+        options = {"byteorder": order, "compression": compression}
+        tifffile.imwrite(path, TYPES[kind](GREY[..., 0]), **options)
+        assert np.array_equal(read(path), [GREY])
+        planes = TYPES[kind](PHOTO).transpose(2, 0, 1)
+        tifffile.imwrite(path, planes, photometric="rgb", planarconfig="separate", **options)
+        assert np.array_equal(read(path), [PHOTO])
+
+
+@pytest.mark.parametrize("kind", ["uint8", "uint16", "float64"])
+def test_white_is_zero(path, kind):
+    tifffile.imwrite(path, TYPES[kind](255 - GREY[..., 0]), photometric="miniswhite")
+    assert np.array_equal(read(path), [GREY])
+
+
+@pytest.mark.parametrize("mode", ["1", "P", "LA", "RGBA", "CMYK", "YCbCr", "LAB"])
+def test_photometric_senses_agree_with_pillow(path, mode):
+    image = Image.fromarray(PHOTO).convert(mode)
+    assert difference(read(save(path, image), channels=3)[0], np.asarray(image.convert("RGB"))) <= 1
+
+
+def test_jpeg_compression_and_few_bits(path):
+    tifffile.imwrite(path, photos(1, 64, 64)[0], compression="jpeg")
+    assert difference(read(path), photos(1, 64, 64)) <= 12
+    tifffile.imwrite(path, GREY[..., 0] > 127, photometric="miniswhite")
+    assert np.array_equal(read(path), [(GREY <= 127) * 255])
+
+
+@pytest.mark.parametrize(("alpha", "red"), [("unassalpha", 255), ("assocalpha", 51)])
+def test_transparency_goes_over_white(path, alpha, red):
+    values = np.full((2, 2, 4), [red, 0, 0, 51], np.uint8)
+    tifffile.imwrite(path, values, photometric="rgb", extrasamples=[alpha])
+    assert read(path)[0, 0, 0].tolist() == [255, 204, 204]
+
+
+@pytest.mark.parametrize("marked", [0, 1])
+def test_thumbnails_are_ignored(path, marked):
+    with tifffile.TiffWriter(path) as file:
+        file.write(PHOTO[::4, ::4], subfiletype=marked, metadata=None)
+        file.write(PHOTO, metadata=None)
+    assert np.array_equal(read(path), [PHOTO])
+
+
+def test_composite_channels_are_colours_and_other_axes_are_slices(path):
+    images, composite = photos(2), {"axes": "ZCYX", "mode": "composite"}
+    tifffile.imwrite(path, images.transpose(0, 3, 1, 2), imagej=True, metadata=composite)
+    assert np.array_equal(read(path), images)
+    tifffile.imwrite(path, images.transpose(0, 3, 1, 2)[:, :2], imagej=True, metadata=composite)
+    with pytest.raises(SfbdError, match="2 channels"):
+        read(path)
+    tifffile.imwrite(path, images[..., 0], imagej=True)
+    assert np.array_equal(read(path), images[..., :1])
+
+
+def test_a_header_that_claims_too_much_is_refused(path):
+    tifffile.imwrite(path, GREY[..., 0], metadata=None)
+    with tifffile.TiffFile(path, mode="r+") as file:
+        for tag in ("ImageWidth", "ImageLength"):
+            file.pages[0].tags[tag].overwrite(40_000)
+    with pytest.raises(SfbdError, match="past the limit"):
+        read(path)
