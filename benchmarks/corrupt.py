@@ -24,6 +24,7 @@ def measure(source: Path, scratch: Path | None) -> None:
     with TemporaryDirectory(dir=scratch) as folder:
         out = Path(folder, "dataset")
         command = ["-m", "sfbd_services", "corrupt", source, "--out", out, "--sigma", "0.2"]
+        command.append("--no-labels")
         before, peak_kib = os.times(), 0
         with subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:

@@ -1,5 +1,7 @@
 """TIFF in any byte order, sample type, compression and photometric sense."""
 
+import shutil
+
 import numpy as np
 import pytest
 import tifffile
@@ -71,6 +73,15 @@ def test_thumbnails_are_ignored(path, marked):
         file.write(PHOTO[::4, ::4], subfiletype=marked, metadata=None)
         file.write(PHOTO, metadata=None)
     assert np.array_equal(read(path), [PHOTO])
+
+
+@pytest.mark.parametrize("options", [{}, {"ome": True}, {"imagej": True, "truncate": True}])
+def test_a_stack_reads_from_a_file_and_from_an_archive(tmp_path, options):
+    stack = photos(5, 64, 64)[..., :1]
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(tmp_path / "in/a.tif", stack[..., 0], metadata={"axes": "ZYX"}, **options)
+    for source in (tmp_path / "in", shutil.make_archive(tmp_path / "a", "zip", tmp_path / "in")):
+        assert np.array_equal(read(source), stack)
 
 
 def test_composite_channels_are_colours_and_other_axes_are_slices(path):

@@ -43,7 +43,11 @@ def fit(picture: Picture, shape: tuple[int, int, int], scale: Range, clip: bool)
 
 def _to_unit(values: np.ndarray, scale: Range) -> np.ndarray:
     low, high = scale
-    return (values.astype(np.float32) - low) / ((high - low) / 2) - 1
+    scaled = values.astype(np.float32)
+    scaled -= low
+    scaled /= (high - low) / 2
+    scaled -= 1
+    return scaled
 
 
 def _resize(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:

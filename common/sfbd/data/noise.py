@@ -58,4 +58,9 @@ def add_noise(
     if grey_once:
         grey = is_grey(images)
         noise[grey] = noise[grey, :1]
-    return np.rint((images + sigma * noise) / GRID) * GRID
+    noise *= sigma
+    noise += images
+    noise /= GRID
+    np.rint(noise, out=noise)
+    noise *= GRID
+    return noise

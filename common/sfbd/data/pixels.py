@@ -12,9 +12,14 @@ def to_unit(images: np.ndarray) -> np.ndarray:
 
 def to_bytes(images: np.ndarray) -> np.ndarray:
     """Images on [-1, 1] as uint8, rounded and clipped."""
-    return np.rint((images.astype(np.float32) + 1) * 127.5).clip(0, 255).astype(np.uint8)
+    levels = np.add(images, 1, dtype=np.float32)
+    levels *= 127.5
+    return np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8)
 
 
 def is_grey(images: np.ndarray) -> np.ndarray:
     """Marks those of N x C x H x W images that have three equal channels."""
-    return (images[:, 1:] == images[:, :1]).all(axis=(1, 2, 3)) & (images.shape[1] == 3)
+    grey = (images[:, 1:, 0] == images[:, :1, 0]).all(axis=(1, 2)) & (images.shape[1] == 3)
+    suspects = images[grey]  # The top row clears most.
+    grey[grey] = (suspects[:, 1:] == suspects[:, :1]).all(axis=(1, 2, 3))
+    return grey

@@ -9,7 +9,7 @@ import numpy as np
 from sfbd.data.pixels import LUMA
 from sfbd.data.readers.entries import Place
 
-_SIDE = 16
+_SIDE = 12
 
 # Differences are root mean squares, as shares of the pictures' own standard deviation.
 _COPY = 0.08
@@ -24,7 +24,7 @@ _CHUNK = 8192
 
 
 def thumbnails(images: np.ndarray) -> np.ndarray:
-    """Brightness at up to 16 x 16, as rows of uint8, from N x C x H x W on the pixel scale."""
+    """Brightness at up to 12 x 12, as rows of uint8, from N x C x H x W on the pixel scale."""
     count, channels, height, width = images.shape
     flat = images.reshape(count, channels, -1)
     light = (LUMA @ flat if channels == 3 else flat).reshape(count, height, width)
@@ -92,7 +92,7 @@ def _chunks(rows: np.ndarray) -> list[np.ndarray]:
 
 @cache
 def _averaging(side: int) -> np.ndarray:
-    """The matrix that averages `side` values into at most 16."""
+    """The matrix that averages `side` values into at most 12."""
     cells = min(side, _SIDE)
     member = np.arange(side) * cells // side == np.arange(cells)[:, None]
     return (member / member.sum(axis=1, keepdims=True)).astype(np.float32)

@@ -55,7 +55,7 @@ class DicomStack(Stack):
         return scan
 
     def _load(self) -> tuple[Any, np.ndarray]:
-        scan = self._scan or self._read()
+        scan = self._read() if self._scan is None else self._scan
         from pydicom.pixels import pixel_array
 
         from sfbd.data.readers.dicom_codecs import PLUGIN, is_available

@@ -61,30 +61,43 @@ class _Layout:
 
 
 class TiffStack(Stack):
+    _parsed: tuple[Any, list[tuple[Any, _Layout]]] | None = None
+
     def outline(self) -> Outline:
-        with tifffile.TiffFile(self._file()) as file:
-            layouts = [layout for _, layout in self._series(file)]
+        self._parsed = self._parse()
+        layouts = [layout for _, layout in self._parsed[1]]
         grey = all(layout.colours == 1 and layout.colormap is None for layout in layouts)
         channels = (1 if grey else 3) if all(layout.is_bytes for layout in layouts) else None
         return Outline(sum(layout.images for layout in layouts), channels)
 
+    def _parse(self) -> tuple[Any, list[tuple[Any, _Layout]]]:
+        """The file, closed, and its series."""
+        with tifffile.TiffFile(self._file()) as file:
+            return file, self._series(file)
+
     def _series(self, file: Any) -> list[tuple[Any, _Layout]]:
         """Those of the largest size. The others are thumbnails, slide labels and masks."""
-        full = [s for s in file.series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
-        if not file.series:
+        if not file.pages:
             raise ValueError("it is cut short, or holds no image")
-        areas = {s: s.keyframe.imagelength * s.keyframe.imagewidth for s in full or file.series}
-        largest = max(areas.values())
-        found = [(s, _Layout(file, s)) for s, area in areas.items() if area == largest]
+        # Working out series is slow, and a lone page serves as one unless it stands for more.
+        page = file.pages.first
+        lone = len(file.pages) == 1 and not (page.description or page.subifds or page.is_stk)
+        series = [page] if lone else file.series
+        full = [s for s in series if not (s.keyframe.is_reduced or s.keyframe.is_mask)]
+        areas = [(s, s.keyframe.imagelength * s.keyframe.imagewidth) for s in full or series]
+        largest = max(area for _, area in areas)
+        found = [(s, _Layout(file, s)) for s, area in areas if area == largest]
         first = found[0][1]
         self._check_size(sum(layout.images for _, layout in found), *first.size, first.samples)
         return found
 
     def _load(self) -> list[tuple[np.ndarray, _Layout]]:
-        with tifffile.TiffFile(self._file()) as file:
+        file, found = self._parsed or self._parse()
+        file.filehandle.open()
+        with file:
             return [
                 (values, layout)
-                for series, layout in self._series(file)
+                for series, layout in found
                 for values in series.asarray(maxworkers=1)
                 .transpose(layout.order)
                 .reshape(-1, *layout.size, layout.samples)
