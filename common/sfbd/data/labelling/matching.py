@@ -58,7 +58,10 @@ def look_up(
             f"{table.name} has no row for {unlisted}, and names {next(filter(None, strangers))}, "
             "which is not there: mend the names, and give an unlabelled image an empty label"
         )
-    _check_spelling(table, {name for name, _ in found.values() if name})
+    names = {name for name, _ in found.values() if name}
+    if label is not None and not names and not options.borrowed:
+        raise SfbdError(f"{table.name} gives no image a class: fill it in, or give --no-labels")
+    _check_spelling(table, names)
     return found
 
 
@@ -93,7 +96,10 @@ def _label_column(table: Table, options: LabelOptions, taken: set[int | None]) -
 def _check_spelling(table: Table, names: set[str]) -> None:
     seen: dict[str, str] = {}
     for name in sorted(names):
-        if (other := seen.setdefault(" ".join(name.casefold().split()), name)) != name:
+        if any(unicodedata.category(character) == "Cc" for character in name):
+            raise SfbdError(f"the class {name!r} in {table.name} holds a control character")
+        gist = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        if (other := seen.setdefault(gist, name)) != name:
             raise SfbdError(f"{table.name} has both {other!r} and {name!r}: spell a class one way")
 
 
