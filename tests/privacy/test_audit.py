@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 import sfbd
 from benchmarks.audit import jpeg, plant
+from sfbd.data.dataset import open_dataset
+from sfbd.data.pixels import to_bytes
 from sfbd.errors import SfbdError
 from sfbd.output.pictures import save_sheet
 from sfbd.quality import audit as auditing
@@ -59,6 +61,40 @@ def test_samples_alone_never_pass(files, clothes):
     result = run("audit fresh.npy --originals originals --control control.npy")
     assert result.exit_code == 4
     assert "needs the model" in result.stdout and "48 of 48 copies planted" in result.stdout
+
+
+def test_the_dataset_s_crop_is_repeated_and_another_crop_is_noticed(clothes, tmp_path):
+    originals, cut = clothes[:200], clothes[:120, :, 4:-4, 4:-4]
+    blind = audit(cut, originals)
+    assert blind.verdict == "no verdict" and not blind.look_alike
+    assert audit(cut, originals, crop=20).exact_copies == 120
+    sfbd.corrupt(originals, tmp_path / "data", 0.2, crop=20, keep_clean=30, insecure_seed=0)
+    result = audit(cut, originals, dataset=tmp_path / "data")
+    assert result.verdict == "leak" and result.look_alike
+    assert (result.originals, result.clean_originals, result.provenance.traced) == (170, 30, 170)
+    clean = {image.tobytes() for image in to_bytes(open_dataset(tmp_path / "data").clean)}
+    assert result.exact_copies == sum(image.tobytes() not in clean for image in cut) < 120
+
+
+def test_the_test_set_of_corrupt_is_a_control_for_the_whole_source(files, clothes):
+    np.save("all.npy", clothes[:200])
+    np.save("drawn.npy", clothes[300:400, :, 2:-2, 2:-2])
+    sfbd.corrupt("all.npy", "data", 0.2, crop=24, hold_out=0.3, insecure_seed=0)
+    command = "audit drawn.npy --originals all.npy --control data-test.npz --dataset data --json"
+    result = json.loads(run(command).stdout)
+    assert (result["originals"], result["provenance"]["unused"]) == (140, 60)
+    assert (result["control"]["images"], result["control"]["exact_copies"]) == (60, 0)
+
+
+def test_folders_whose_classes_are_unclear_need_an_option(files):
+    for index, folder in enumerate(("a/x", "a/y", "b/x", "b/y")):
+        Path("originals", folder).mkdir(parents=True)
+        Path(f"originals/{index}.png").rename(f"originals/{folder}/0.png")
+    for command in ("audit samples.npy --originals originals", "preview originals --sigma 0.2"):
+        with pytest.raises(SfbdError, match="--label-level"):
+            run(command)
+        for option in ("--label-level 1", "--no-labels"):
+            assert "originals" in run(f"{command} {option}").stdout
 
 
 def test_the_dataset_s_scale_is_repeated(clothes, tmp_path):

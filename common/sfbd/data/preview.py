@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from sfbd.data.assembly import digest
-from sfbd.data.labels import choose_classes, class_names, encode
+from sfbd.data.labels import choose_classes, encode, read_labels
 from sfbd.data.noise import Randomness, add_noise
 from sfbd.data.pixels import to_bytes
+from sfbd.data.readers.entries import LabelOptions
 from sfbd.data.sources import Progress, Source
 from sfbd.errors import SfbdError
 from sfbd.output.pictures import save_sheet
@@ -49,10 +50,12 @@ class Preview:
     levels: list[Level]
 
 
-def preview(source: Source, sigmas: Sequence[float], picture: Path) -> Preview:
+def preview(
+    source: Source, sigmas: Sequence[float], picture: Path, labelling: LabelOptions
+) -> Preview:
     """Measure each σ, and save a private sheet of original, noisy and denoised images."""
     with new_output(picture, private=True) as staged:
-        originals, labels = _sample(source)
+        originals, labels = _sample(source, labelling)
         exam = _Exam(labels, source.progress)
         shown = min(_SHOWN, _SHOWN_WIDTH // source.shape[2])
         rows = {"PRIVATE: originals": to_bytes(originals[:shown])}
@@ -78,16 +81,16 @@ def preview(source: Source, sigmas: Sequence[float], picture: Path) -> Preview:
         return Preview(len(originals), exam.classes, tested, accuracy, levels)
 
 
-def _sample(source: Source) -> tuple[np.ndarray, np.ndarray]:
+def _sample(source: Source, labelling: LabelOptions) -> tuple[np.ndarray, np.ndarray]:
     """Distinct random images in random order, and their labels. Always the same ones."""
-    rng = np.random.default_rng(0)
+    rng, classes = np.random.default_rng(0), read_labels(source, labelling).names
     count = min(_SAMPLE_IMAGES, _SAMPLE_VALUES // math.prod(source.shape))
     wanted = set(rng.permutation(source.count)[:count].tolist())
     items = list({digest(item.pixels): item for item in source.items(wanted)}.values())
     if not items:
         raise SfbdError(f"{source.name} is mostly damaged: no image of a random sample can be read")
     items = [items[index] for index in rng.permutation(len(items))]
-    names = class_names([item.folders for item in items])
+    names = [classes[item.position] for item in items]
     return np.array([item.pixels for item in items]), encode(names, choose_classes(names))
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from sfbd.data.assembly import digest
 from sfbd.data.dataset import PIXEL_TYPE, Dataset
-from sfbd.data.labels import image_classes
+from sfbd.data.labels import read_labels
 from sfbd.data.pixels import to_bytes
+from sfbd.data.readers.entries import LabelOptions
 from sfbd.data.sources import Source, stacked
 from sfbd.privacy.matching import thumbnails
 from sfbd.quality.inputs import batch_size
@@ -42,23 +43,25 @@ class Cohort:
 
 
 def read_cohort(
-    source: Source, dataset: Dataset | None, *observers: Callable[[np.ndarray], object]
+    source: Source,
+    labelling: LabelOptions,
+    dataset: Dataset | None,
+    *observers: Callable[[np.ndarray], object],
 ) -> Cohort:
     """Read a source once, and show each batch of its cohort to the `observers`, as uint8."""
     public = set(map(digest, dataset.clean)) if dataset else set()
+    classes = read_labels(source, labelling).names
     distinct, items = Distinct(), source.items()
     positions: list[int] = []
-    rows: list[int] = []
     small, clean = [], 0
     while group := list(islice(items, batch_size(source.shape))):
         batch = to_bytes(np.stack([item.pixels for item in group]))
         new = distinct.new_rows(batch)
         kept = [row for row in new if digest(group[row].pixels.astype(PIXEL_TYPE)) not in public]
         clean += len(new) - len(kept)
-        rows += [len(positions) + row for row in kept]
-        positions += [item.position for item in group]
+        positions += [group[row].position for row in kept]
         small.append(thumbnails(batch)[kept])
         for observe in observers if kept else ():
             observe(batch[kept])
-    names = np.array([name or "" for name in image_classes(source)])[rows]
-    return Cohort(source, np.array(positions)[rows], np.concatenate(small), names, clean)
+    names = np.array([classes[position] or "" for position in positions])
+    return Cohort(source, np.array(positions), np.concatenate(small), names, clean)

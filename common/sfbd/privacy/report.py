@@ -10,14 +10,14 @@ from sfbd.privacy.summary import HEADLINES, Audit, Table, attack_table, copy_tab
 
 _STYLE = """
 @page { margin: 14mm; }
-body { max-width: 182mm; margin: 1em auto; font: 9.5pt/1.35 system-ui, sans-serif; color: #111; }
+body { max-width: 182mm; margin: 1em auto; font: 9pt/1.3 system-ui, sans-serif; color: #111; }
 h1 { margin: 0; font-size: 1.6em; }
 h2 { margin: .9em 0 .2em; font-size: 1.15em; }
 p, ul { margin: .3em 0; }
 ul { padding-left: 1.3em; }
 table { width: 100%; margin: .4em 0; border-collapse: collapse; }
 th, td { padding: .1em .8em .1em 0; border-bottom: 1px solid #ccc; text-align: left; }
-td { overflow-wrap: anywhere; }
+table:last-of-type td { font-size: .85em; overflow-wrap: anywhere; }
 .verdict { margin-top: .6em; padding: .1em .9em .5em; border: 2px solid #a60; }
 .pass { border-color: #275; }
 .leak { border-color: #b11; }

@@ -123,7 +123,7 @@ def judge_attacks(m: Membership) -> tuple[Verdict, str]:
             f"It is too close to call: {figure}, and up to {bound:.3f} is possible, against a "
             f"limit of {AUC_LIMIT:.2f}. A larger control narrows this.",
         )
-    return "pass", f"No attack passed the limit of {AUC_LIMIT:.2f}: {figure}."
+    return "pass", f"No attack exceeded the limit of {AUC_LIMIT:.2f}: {figure}."
 
 
 def _fit(e: Evidence) -> Iterator[tuple[Verdict, str]]:

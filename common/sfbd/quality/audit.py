@@ -3,13 +3,16 @@
 import hashlib
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sfbd.data.dataset import Dataset, open_dataset, reading_options
+from sfbd.data.labels import label_options
 from sfbd.data.pixels import to_bytes
+from sfbd.data.readers.entries import LabelOptions
 from sfbd.data.readers.listings import SourceLike
 from sfbd.data.sources import Progress, Size, Source
 from sfbd.device import pick_device
@@ -43,6 +46,10 @@ def audit(
     count: int | None = None,
     seed: int = 0,
     size: Size | None = None,
+    labels: bool | None = None,
+    label_table: PathLike | None = None,
+    label_column: str | None = None,
+    label_level: int | None = None,
     extractor: str = "auto",
     extractor_weights: Path | None = None,
     device: str | None = None,
@@ -55,10 +62,11 @@ def audit(
     and scale are repeated, its clean images left out, and the originals checked against it.
     `report` is an HTML file with no image. `sheet` is a PNG file of the closest pairs: it shows
     originals, and only its owner may read it. `source_options` are those of `open_source`, and
-    describe the originals and the control.
+    describe the originals and, but for `split`, the control. Classes are found as by `corrupt`.
     """
     sheet_path = None if sheet is None else _check_sheet(Path(sheet), subject, originals, control)
     report_path = None if report is None else _check_file(Path(report), "--report", ".html")
+    labelling, _ = label_options(labels, label_table, label_column, label_level)
     where = pick_device(device)
     checksums = _model_checksums(subject)
     samples = Samples(subject, count, seed, size, where, progress)
@@ -66,16 +74,20 @@ def audit(
         raise SfbdError(f"{samples.name} changed while it was being read: audit a copy of it")
     check_size(samples.shape[1:])
     data = None if dataset is None else open_dataset(Path(dataset).expanduser())
-    real, held_out = _open_real(samples, originals, control, data, source_options)
+    real, held_out = _open_real(
+        samples, originals, control, data, source_options | {"labels": labels}
+    )
     name = default_extractor(where) if extractor == "auto" else extractor
     extract = load_extractor(name, where, extractor_weights)
 
+    private, features, provenance = _read_originals(real, labelling, data, extract)
+    borrowed = replace(labelling, table=None, borrowed=True)
+    unseen = _read(held_out, borrowed, data, 1, "control image") if held_out else None
+
     images = samples.read()
     searches = [Search(in_batches(images, "Measuring samples", progress), extract)]
-    unseen = _read(held_out, data, 1, "control image") if held_out else None
     if unseen:
         searches.append(Search(map(to_bytes, unseen.batches(np.arange(len(unseen)))), extract))
-    private, features, provenance = _read_originals(real, data, extract)
     for batch in in_batches(features, "Comparing features", progress):
         for search in searches:
             search.add(batch)
@@ -129,12 +141,12 @@ def _open_real(
     real = samples.open_beside(originals, **options)
     if control is None:
         return real, None
-    options |= {"channels": real.shape[0], "scales": real.scales}
+    options |= {"channels": real.shape[0], "scales": real.scales, "split": None}
     return real, samples.open_beside(control, **options)
 
 
 def _read_originals(
-    source: Source, dataset: Dataset | None, extract: Extractor
+    source: Source, labelling: LabelOptions, dataset: Dataset | None, extract: Extractor
 ) -> tuple[Cohort, np.ndarray, Provenance | None]:
     """The private originals, and their features. With a dataset, those that are in it."""
     features: list[np.ndarray] = []
@@ -145,19 +157,20 @@ def _read_originals(
         if tracer:
             tracer.add(batch)
 
-    cohort = _read(source, dataset, 2, "different originals", observe)
+    cohort = _read(source, labelling, dataset, 2, "different originals", observe)
     provenance, rows = tracer.conclude() if tracer else (None, np.arange(len(cohort)))
     return cohort.take(rows), np.concatenate(features)[rows], provenance
 
 
 def _read(
     source: Source,
+    labelling: LabelOptions,
     dataset: Dataset | None,
     least: int,
     what: str,
     *observers: Callable[[np.ndarray], object],
 ) -> Cohort:
-    cohort = read_cohort(source, dataset, *observers)
+    cohort = read_cohort(source, labelling, dataset, *observers)
     if len(cohort) < least:
         besides = " besides the dataset's clean images" if cohort.clean else ""
         raise SfbdError(

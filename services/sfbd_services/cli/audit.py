@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sfbd_services.cli.bar import progress_bar
+from sfbd_services.cli.data import ColumnOption, LevelOption, TableOption
 from sfbd_services.cli.options import DeviceOption
+from sfbd_services.cli.preview import UseLabelsOption
 from sfbd_services.cli.quality import (
     CountOption,
     ExtractorOption,
@@ -20,10 +22,12 @@ from sfbd_services.cli.quality import (
 )
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
+    CropOption,
     KeyOption,
     LayoutOption,
     RangeOption,
     SizeOption,
+    SplitOption,
 )
 
 if TYPE_CHECKING:
@@ -66,6 +70,12 @@ def audit(
     extractor_weights: WeightsOption = None,
     device: DeviceOption = None,
     size: SizeOption = None,
+    crop: CropOption = None,
+    labels: UseLabelsOption = None,
+    label_table: TableOption = None,
+    label_column: ColumnOption = None,
+    label_level: LevelOption = None,
+    split: SplitOption = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
     key: KeyOption = None,
@@ -88,6 +98,12 @@ def audit(
             count=count,
             seed=seed,
             size=size,
+            crop=crop,
+            labels=labels,
+            label_table=label_table,
+            label_column=label_column,
+            label_level=label_level,
+            split=split,
             extractor=extractor,
             extractor_weights=extractor_weights,
             device=device,

@@ -11,12 +11,20 @@ import typer
 
 from sfbd.errors import SfbdError
 from sfbd_services.cli.bar import progress_bar
-from sfbd_services.cli.data import SIGMA_HELP, SourceArgument
+from sfbd_services.cli.data import (
+    SIGMA_HELP,
+    ColumnOption,
+    LevelOption,
+    SourceArgument,
+    TableOption,
+)
 from sfbd_services.cli.source_options import (
+    CropOption,
     KeyOption,
     LayoutOption,
     RangeOption,
     SizeOption,
+    SplitOption,
     parse_number,
 )
 
@@ -24,6 +32,11 @@ if TYPE_CHECKING:
     from sfbd.data.preview import Preview
 
 app = typer.Typer()
+
+UseLabelsOption = Annotated[
+    bool | None,
+    typer.Option("--labels/--no-labels", help="Use classes as `corrupt --labels` does, or none."),
+]
 
 
 @app.command()
@@ -41,6 +54,13 @@ def preview(
         typer.Option(metavar="FILE.png", help="The picture; by default sfbd-preview[-N].png."),
     ] = None,
     size: SizeOption = None,
+    crop: CropOption = None,
+    grey: Annotated[bool, typer.Option("--grey", help="Turn colour images grey.")] = False,
+    labels: UseLabelsOption = None,
+    label_table: TableOption = None,
+    label_column: ColumnOption = None,
+    label_level: LevelOption = None,
+    split: SplitOption = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
     key: KeyOption = None,
@@ -48,6 +68,7 @@ def preview(
 ) -> None:
     """See what each noise level hides and what survives it, before choosing one."""
     from sfbd.data import preview as previewing
+    from sfbd.data.labels import label_options
     from sfbd.data.noise import check_sigma
     from sfbd.data.sources import open_source
     from sfbd.data.summary import describe_reading
@@ -62,11 +83,21 @@ def preview(
     if out.resolve().is_relative_to(Path(source).expanduser().resolve()):
         raise SfbdError(f"{out} would become one of the images in {source}: give --out elsewhere")
     check_output(out, private=True)
+    labelling, _ = label_options(labels, label_table, label_column, label_level)
     with progress_bar() as progress:
         opened = open_source(
-            source, size=size, layout=layout, value_range=value_range, key=key, progress=progress
+            source,
+            size=size,
+            crop=crop,
+            channels=1 if grey else None,
+            split=split,
+            labels=labels,
+            layout=layout,
+            value_range=value_range,
+            key=key,
+            progress=progress,
         )
-        result = previewing.preview(opened, sigmas, out)
+        result = previewing.preview(opened, sigmas, out, labelling)
 
     if as_json:
         print(json.dumps(asdict(result) | {"picture": str(out)}))
@@ -101,7 +132,7 @@ def _describe(result: "Preview") -> list[str]:
         f"a quick classifier of {result.classes:,} classes, trained on noisy images and tested on "
         f"{result.tested:,} others.\n  Guessing gives {1 / result.classes:.0%}."
         if result.classes
-        else "needs two or more classes, as subfolders, with several images each."
+        else "needs two or more classes, with several images each."
     )
     return [
         *("  ".join(map(str.rjust, cells, widths)).rstrip() for cells in table),
