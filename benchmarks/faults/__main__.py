@@ -48,10 +48,10 @@ def main() -> None:
             print(f"{kind}: training again after {seconds:.1f} s", flush=True)
         steps = check_nothing_changed(system)
 
-    print(f"\n{'fault':38}count  median s  worst s")
+    print(f"\n{'fault':42}count  median s  worst s")
     for kind in filter(recoveries.__contains__, KINDS):
         times = recoveries[kind]
-        print(f"{kind:38}{len(times):5}{median(times):10.1f}{max(times):9.1f}")
+        print(f"{kind:42}{len(times):5}{median(times):10.1f}{max(times):9.1f}")
     print(f"after {steps:,} steps, weights and cache equal those of a run with no fault")
     print(f"load average {psutil.getloadavg()[2]:.1f} on {psutil.cpu_count()} cores")
     if max(map(max, recoveries.values())) > MOST_RECOVERY_SECONDS:

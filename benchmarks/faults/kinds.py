@@ -2,16 +2,23 @@
 
 import random
 import resource
+import shutil
+import signal
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import psutil
 
 from benchmarks.faults.system import WORKERS, System
-from harness import Link, wait_for, working
+from harness import Link, saved, wait_for, working
 from harness.rogues import SPOILS, rogue
+from sfbd.errors import SfbdError
+from sfbd_services import AdminClient
 
 
 @dataclass(frozen=True)
@@ -126,14 +133,17 @@ def trainer_killed(accident: Accident) -> None:
     _restart(accident, ["trainer"])
 
 
-def trainer_terminated(accident: Accident) -> None:
+def trainer_terminated(accident: Accident, number: int = signal.SIGTERM) -> None:
     system = accident.system
     step, trainer = wait_for(system.status)["step"], system.members.pop("trainer")
-    trainer.terminate()
+    trainer.send_signal(number)
     wait_for(lambda: trainer.poll() is not None)
-    newest = max((system.run / "checkpoints").glob("step-*.zip"))
-    assert int(newest.stem.removeprefix("step-")) >= step, "SIGTERM lost steps"
+    assert saved(system.run)["step"] >= step, f"{signal.Signals(number).name} lost steps"
     system.start("trainer")
+
+
+def trainer_hung_up(accident: Accident) -> None:
+    trainer_terminated(accident, signal.SIGHUP)
 
 
 def rank_killed(accident: Accident) -> None:
@@ -176,6 +186,67 @@ def everything_restarted_in_any_order(accident: Accident) -> None:
     _restart(accident, accident.random.sample(names, len(names)))
 
 
+def _await_save(run: Path) -> None:
+    """Two, since the first may have been under way."""
+    for _ in range(2):
+        AdminClient(run).checkpoint()
+
+
+def folder_moved(accident: Accident) -> None:
+    """Another folder takes its name for a while."""
+    run = accident.system.run
+    moved = run.rename(run.with_name("moved"))
+    run.mkdir()
+    _await_save(moved)
+    time.sleep(accident.seconds)
+    run.rmdir()  # It fails if the trainer has written here.
+    moved.rename(run)
+
+
+def checkpoint_copied(accident: Accident) -> None:
+    """Under names that sort last, just before a restart."""
+    run = accident.system.run
+    copies = [run / "checkpoints" / name for name in ("step-20-keep.zip", "step-9999999999.zip")]
+    accident.system.members.pop("trainer").destroy()
+    for copy in copies:
+        shutil.copy(min((run / "checkpoints").glob("step-0*.zip")), copy)
+    step = saved(run)["step"]
+    accident.system.start("trainer")
+    assert wait_for(accident.system.status, every=0.25)["step"] >= step, "the run rolled back"
+    _await_save(run)
+    for copy in copies:
+        copy.unlink()  # It fails if the trainer has pruned it.
+
+
+def checkpoints_removed(accident: Accident) -> None:
+    run = accident.system.run
+    shutil.rmtree((run / "checkpoints").rename(run.with_name("removed")), ignore_errors=True)
+    with suppress(SfbdError):  # The one under way is lost.
+        AdminClient(run).checkpoint()
+    _await_save(run)
+
+
+def model_linked_and_added_to(accident: Accident) -> None:
+    system = accident.system
+    model, elsewhere = system.run / "model", system.run.with_name("published")
+    system.members.pop("trainer").destroy()
+    if not model.is_symlink():
+        model.rename(elsewhere)
+        model.symlink_to(elsewhere)
+    (elsewhere / "LICENSE").write_text("ours")
+    system.start("trainer")
+    wait_for(system.status, every=0.25)
+    _await_save(system.run)
+    assert model.is_symlink() and (model / "LICENSE").read_text() == "ours"
+
+
+def both(first: str, second: str, accident: Accident) -> None:
+    with ThreadPoolExecutor(1) as thread:
+        other = thread.submit(KINDS[second], replace(accident, random=random.Random(second)))
+        KINDS[first](accident)
+        other.result()
+
+
 KINDS: dict[str, Callable[[Accident], None]] = {}
 for _role in ("denoiser", "evaluator"):
     for _fault in (worker_killed, worker_frozen, worker_slow, worker_duplicated):
@@ -186,8 +257,19 @@ for _fault in (
     *(redis_restarted, redis_restarted_from_a_snapshot, redis_flushed, redis_full, redis_frozen),
     *(trainer_killed, trainer_terminated, rank_killed, rank_frozen),
     *(workers_partitioned, redis_partitioned, disk_full, everything_restarted_in_any_order),
+    *(trainer_hung_up, folder_moved, checkpoint_copied, checkpoints_removed),
+    model_linked_and_added_to,
 ):
     KINDS[_fault.__name__.replace("_", " ")] = _fault
+for _pair in (
+    ("trainer killed", "redis frozen"),
+    ("trainer terminated", "redis partitioned"),
+    ("trainer hung up", "workers partitioned"),
+    ("redis restarted", "denoiser killed"),
+    ("disk full", "redis flushed"),
+    ("folder moved", "denoiser frozen"),
+):
+    KINDS[" + ".join(_pair)] = partial(both, *_pair)
 
-SILENT = [name for name in KINDS if name.endswith(("frozen", "partitioned"))]
+SILENT = [name for name in KINDS if name.endswith(("frozen", "partitioned")) and "+" not in name]
 """Faults that only a timeout reveals, and that therefore differ when they last long."""

@@ -71,7 +71,7 @@ class System:
 
     def status(self) -> dict[str, Any]:
         """Empty while no trainer answers. A service that has exited is an error."""
-        for name, member in self.members.items():
+        for name, member in list(self.members.items()):
             assert member.poll() is None, f"the {name} exited:\n{member.output[-3000:]}"
         with suppress(SfbdError):
             status = AdminClient(self.run).status()

@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.faults.kinds import KINDS, Accident
 from benchmarks.faults.system import WORKERS, System
 from harness import saved, wait_for
+from sfbd.model.files import ModelFiles
 from sfbd_services import AdminClient
 from sfbd_services.trainer.run.checkpoint import read_checkpoint
 
@@ -69,12 +70,14 @@ def _await_whole(system: System) -> None:
 
 
 def _check_stores(system: System) -> None:
-    """Every checkpoint passes its checksums, and Redis holds one image in range for every slot."""
+    """Every checkpoint passes its checksums, as does the model, and Redis holds every slot."""
+    ModelFiles.read(system.run / "model").decode("the model")
     for path in (system.run / "checkpoints").glob("step-*"):
         with suppress(FileNotFoundError):  # Pruned just now.
             read_checkpoint(path)
     client = system.redis.client
     values = client.mget(client.keys("sfbd:*}:[0-9]*"))
+    assert -1 not in map(client.ttl, client.keys()), "a key would never expire"
     images = np.stack([np.frombuffer(value, np.float16) for value in values])
     assert images.shape == np.load(system.dataset / "noisy.npy").reshape(-1, 64).shape
     assert (np.abs(images) <= 1).all(), "a bad sample is in the cache"

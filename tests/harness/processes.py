@@ -1,5 +1,6 @@
 """The services and redis-server as processes."""
 
+import itertools
 import multiprocessing
 import os
 import socket
@@ -81,7 +82,7 @@ class Process(psutil.Process):
             wait_for(lambda: self.poll() is not None and not any(map(is_alive, family)))
 
 
-def _run_command(arguments: Sequence[str], log: Path, env: Mapping[str, str]) -> None:
+def _run_command(arguments: Sequence[str], log: Path, env: Mapping[str, str], first: str) -> None:
     from sfbd_services.cli import main
 
     os.setsid()
@@ -90,6 +91,7 @@ def _run_command(arguments: Sequence[str], log: Path, env: Mapping[str, str]) ->
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
     sys.argv = ["sfbd", *arguments]
+    exec(first, {})
     main()
 
 
@@ -98,6 +100,7 @@ class Processes:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._started = folder, list[Process]()
+        self._numbers = itertools.count()
 
     def start(self, *command: object, env: Mapping[str, str] = {}) -> Process:
         log = self._next_log()
@@ -113,16 +116,19 @@ class Processes:
         self._started.append(Process(child.pid, child.poll, log))
         return self._started[-1]
 
-    def fork(self, *arguments: object, env: Mapping[str, str] = {}) -> Process:
-        """As `sfbd`, but forked from a process that has already spent the seconds on imports."""
-        log = self._next_log()
-        child = _FORKS.Process(target=_run_command, args=(list(map(str, arguments)), log, env))
+    def fork(self, *arguments: object, env: Mapping[str, str] = {}, first: str = "") -> Process:
+        """As `sfbd`, but forked from a process that has already spent the seconds on imports.
+
+        It runs the Python code `first`, which may shorten a deadline or plant a fault.
+        """
+        log, words = self._next_log(), list(map(str, arguments))
+        child = _FORKS.Process(target=_run_command, args=(words, log, env, first))
         child.start()
         self._started.append(Process(child.pid, lambda: child.exitcode, log))
         return self._started[-1]
 
     def _next_log(self) -> Path:
-        log = self.folder / f"{len(self._started)}.log"
+        log = self.folder / f"{next(self._numbers)}.log"
         log.write_bytes(b"")
         return log
 

@@ -9,7 +9,7 @@ QUICK = [
     *("denoiser killed", "denoiser frozen", "denoiser duplicated", "evaluator killed"),
     *("redis restarted from a snapshot", "redis flushed", "redis full", "redis partitioned"),
     *("trainer terminated", "workers partitioned", "disk full"),
-    "everything restarted in any order",
+    *("everything restarted in any order", "folder moved + denoiser frozen"),
 ]
 
 

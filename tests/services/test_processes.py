@@ -11,33 +11,11 @@ import numpy as np
 import pytest
 
 import sfbd
-from harness import TINY, free_port, is_alive, options, saved, train, wait_for
+from harness import free_port, is_alive, saved, train, wait_for
+from services.commands import ENDLESS, job, one_line, status_when
 from sfbd import SfbdError
 from sfbd_services import AdminClient
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint
-
-ENDLESS = {"train.steps": 10**6, "checkpoint.every_seconds": 3600}
-
-
-def job(dataset, run, settings={}):  # noqa: B006
-    return [dataset, f"--out={run}", "--device=cpu", *options(TINY | settings)]
-
-
-def status_when(condition, run, trainer):
-    def look():
-        assert trainer.poll() is None, trainer.output
-        try:
-            return (status := AdminClient(run).status()) and condition(status) and status
-        except SfbdError:
-            return None
-
-    return wait_for(look, 240, every=0.1)
-
-
-def one_line(process, status=1):
-    (line,) = process.finish(status).splitlines()
-    assert line.startswith("error: ")
-    return line
 
 
 def test_two_ranks_two_denoisers_and_an_evaluator_on_redis(
