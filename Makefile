@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Stubs demand a runtime at least as new as their generator: this matches the floors in pyproject.toml.
 PROTOC := $(BIN)/uv tool run --quiet --from grpcio-tools==1.71.2 --with setuptools python -m grpc_tools.protoc
 
-.PHONY: install demo test test-compose lint protos redis bench bench-features bench-gpu bench-quality bench-faults bench-soak
+.PHONY: install demo test test-compose lint protos settings redis bench bench-features bench-gpu bench-quality bench-faults bench-soak
 
 install: .venv/installed
 
@@ -36,6 +36,9 @@ lint: install
 
 protos: install
 	$(PROTOC) -Iprotos --python_out=common --pyi_out=common --grpc_python_out=common protos/sfbd/v1/*.proto
+
+settings: install
+	$(BIN)/python -m sfbd.config.reference > docs/settings.md
 
 SPEED := PYTHONPATH=tests $(BIN)/python -m benchmarks.speed
 

@@ -38,6 +38,7 @@ def commands(setting: str, method: str, out: Path, source: str | None) -> list[l
     if method == "edm":  # Every original is clean, and the noisy test split is never read.
         dataset = out / name / "originals"
         corrupt = ["corrupt", f"{name}:test", f"--sigma={sigma}", f"--clean={source}"]
+    corrupt += ["--no-labels", "--allow-repeats"]  # Every image, as in the paper.
     train = ["train", str(dataset), f"--out={run}", f"--preset=paper-{name}", *METHODS[method]]
     train.append(f"--set=denoise.levels={levels}")
     if "--set=train.pretrain=clean" in train:

@@ -15,7 +15,10 @@ from sfbd_services import AdminClient
 WORKERS = ("denoiser 1", "denoiser 2", "evaluator")
 SETTINGS = TINY | {
     "train.steps": 1_000_000,
-    "train.cooldown": 0,  # So that the weights at a step do not depend on `train.steps`.
+    # So that the weights at a step do not depend on `train.steps`.
+    "train.cooldown": 0,
+    "flow.detail_weight": 0.5,
+    "denoise.boost": 1.1,
     "flow.round_steps": 2,
     "flow.gamma": 0.11,
     "flow.task_size": 2,

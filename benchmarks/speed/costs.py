@@ -5,6 +5,7 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.trainer.batches import Batches
 from sfbd_services.trainer.hosting import Hosting
 from sfbd_services.trainer.learner import Learner
+from sfbd_services.trainer.pace import measure_pace
 from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job
 
@@ -57,7 +59,9 @@ def alone(work: Callable[..., Any], *arguments: object) -> Any:
 
 
 def _job(dataset: Path, settings: Settings) -> Job:
-    return plan_job(open_pool([dataset]), None, settings, Machine(gpu=False))
+    pool = open_pool([dataset])
+    measure = partial(measure_pace, pool, Ranks(torch.device("cpu")))
+    return plan_job(pool, None, settings, Machine(gpu=False), measure)
 
 
 def _run(dataset: Path, out: Path, settings: Settings, rounds: int, url: str | None) -> Timeline:

@@ -21,7 +21,7 @@ from harness import Processes, Redis, options
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.device import pick_device, pick_dtype
-from sfbd.diffusion.precondition import Denoiser
+from sfbd.diffusion.precondition import build_predictor
 from sfbd.model.trained import load
 from sfbd_services.trainer.hosting import Hosting
 
@@ -33,7 +33,7 @@ _SMALL: Settings = {"network.width": 16, "network.blocks": [1, 1, 1]}
 def output_and_gradient(config: Config, device: torch.device, dtype: torch.dtype) -> list[Tensor]:
     """Of the same network on the same images, wherever it runs."""
     torch.manual_seed(0)
-    denoiser = Denoiser(config.network, config.scale, SHAPE, 0).eval()
+    denoiser = build_predictor(config.network, config.scale, SHAPE, 0).eval()
     for layer in denoiser.modules():
         if isinstance(layer, torch.nn.Conv2d):
             layer.reset_parameters()  # As built, the residual branches are silent.

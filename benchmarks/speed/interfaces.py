@@ -37,7 +37,7 @@ def command(*arguments: object) -> float:
 
     def run() -> None:
         done = subprocess.run(words, capture_output=True, text=True)
-        if done.returncode:
+        if done.returncode not in (0, 4):  # An audit with no control gives no verdict.
             sys.exit(f"sfbd {arguments[0]} failed:\n{done.stderr}")
 
     return seconds_of(run)

@@ -67,7 +67,7 @@ def ours(like: Result) -> Result:
         training = timed_run(dataset, run, settings, Hosting("cpu")).rate(first=2)
         model = sfbd.load(run / "model", "cpu")
     noisy, calls = torch.randn(DENOISING_BATCH, *SHAPE).numpy(), []
-    with model.denoiser.register_forward_hook(lambda *_: calls.append(None)):
+    with model.predictor.register_forward_hook(lambda *_: calls.append(None)):
         model.denoise(noisy[:1], SIGMA)
     seconds = steady_seconds(lambda: model.denoise(noisy, SIGMA), budget_seconds=3)
     forward = DENOISING_BATCH * len(calls) / seconds

@@ -1,7 +1,5 @@
 """Where the network runs, and in what precision."""
 
-import ctypes
-import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,29 +9,18 @@ import torch
 from sfbd.errors import SfbdError
 
 STEPS_WORTH_COMPILING = 1000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def pick_device(name: str | None = None) -> torch.device:
     """The device called `name`, ready for use; by default a GPU if there is one."""
     kind, _, index = (name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")
     if name == "cpu" or (kind == "cpu" and not name):
-        _keep_freed_memory()
         return torch.device("cpu")
     if kind != "cuda" or not (index or "0").isdigit():
         raise SfbdError(f"unknown device {name!r}: use cpu, cuda or cuda:N")
     if int(index or 0) >= torch.cuda.device_count():
         raise SfbdError(f"no device {name}: this machine has {torch.cuda.device_count()} GPUs")
     return torch.device("cuda", int(index or 0))
-
-
-def _keep_freed_memory() -> None:
-    """Left alone, glibc hands large tensors back to the kernel, and every step faults them in."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        # Before 2.35, glibc refuses the first, and the second alone would do harm.
-        if mallopt(_M_MMAP_THRESHOLD, 128 << 20):
-            mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:

@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 
 import sfbd
-from harness import train
+from harness import saved, train
 from sfbd.data.dataset import open_dataset
+from sfbd.data.pixels import to_bytes
+from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
 pytestmark = pytest.mark.parametrize("stored", [Path(__file__).parent / "format-1"])
 
@@ -16,7 +18,18 @@ pytestmark = pytest.mark.parametrize("stored", [Path(__file__).parent / "format-
 def distance(model, stored, name):
     """In grey levels. Processors differ in precision."""
     expected = np.load(stored / "samples.npz")[name]
-    return np.abs(sfbd.load(model).sample(4).astype(int) - expected).mean()
+    model, randoms = sfbd.load(model), [np.random.default_rng(seed) for seed in range(4)]
+    images = model.generate(randoms, released_labels(model), guidance=1)
+    return np.abs(to_bytes(images).transpose(0, 2, 3, 1).astype(int) - expected).mean()
+
+
+def released_labels(model):
+    """Format 1's release drew image i's noise and then its class from the seed i."""
+    counts = np.array([model.spec.unlabelled, *model.spec.classes.values()])
+    for_each = [np.random.default_rng(seed) for seed in range(4)]
+    for random in for_each:
+        random.standard_normal(model.shape, np.float32)
+    return [random.choice(len(counts), p=counts / counts.sum()) - 1 for random in for_each]
 
 
 def test_the_dataset_opens(stored):
@@ -29,9 +42,15 @@ def test_the_model_draws_the_same_images(stored):
     assert distance(stored / "model", stored, "stored") < 1
 
 
-def test_the_checkpoint_resumes_to_the_same_model(stored, tmp_path):
-    run = shutil.copytree(stored / "run", tmp_path / "run")
-    assert train(stored / "dataset", run).step == 20
-    assert (
-        distance(run / "model", stored, "finished") < 2 < distance(run / "model", stored, "stored")
+def test_the_checkpoint_opens_whole_and_trains_on(stored, tmp_path):
+    run, as_stored = shutil.copytree(stored / "run", tmp_path / "run"), {"network.kind": "compact"}
+    train(stored / "dataset", run, as_stored | {"train.steps": 10})
+    assert newest_checkpoint(run / "checkpoints").state["format"] == 2
+    assert saved(run) == saved(stored / "run")
+
+    status = train(stored / "dataset", run, as_stored)
+    assert (status.step, status.membership) == (20, "not measured")
+    # Batches are drawn in another way now, so it ends near the release's result and not on it.
+    assert distance(run / "model", stored, "finished") < distance(
+        stored / "model", stored, "finished"
     )

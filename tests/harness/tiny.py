@@ -13,7 +13,7 @@ from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
 TINY: dict[str, Any] = {
     "preset": "demo",
-    "network.kind": "compact",
+    "network.kind": "spectral",
     "network.width": 16,
     "network.multipliers": [1],
     "network.blocks": [1],
@@ -30,6 +30,8 @@ TINY: dict[str, Any] = {
     "flow.task_size": 4,
     "denoise.levels": 2,
     "sample.levels": 2,
+    "privacy.hold_out": 0,
+    "privacy.private_share": 1.0,
     "eval.every": 0,
     "eval.samples": 4,
     "eval.extractor": "random",

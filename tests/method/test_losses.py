@@ -17,11 +17,13 @@ def test_the_loss_is_least_at_the_clean_posterior_mean_and_is_one_there(floor, s
     torch.manual_seed(0)
     clean = SIGMA_DATA * torch.randn(1, 1, 1, COUNT)
     images = clean + floor * torch.randn_like(clean)
-    x = add_noise(images, level(floor), level(sigma))
+    x = add_noise(images, level(floor), level(sigma), torch.randn_like(images))
     assert float(x.var()) == pytest.approx(SIGMA_DATA**2 + sigma**2, rel=0.01)
 
+    white = torch.full((1, 1, 1), SIGMA_DATA**2)
+
     def loss(gain):
-        return float(denoising_loss(gain * x, x, images, level(floor), level(sigma), SIGMA_DATA))
+        return float(denoising_loss(gain * x, x, images, level(floor), level(sigma), white))
 
     # The loss is a parabola in the gain, so three values give its minimum.
     low, middle, high = loss(-1), loss(0), loss(1)

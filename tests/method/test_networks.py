@@ -3,8 +3,7 @@ import torch
 from torch.nn import functional as F
 
 from sfbd.config.schema import Network, Scale
-from sfbd.diffusion.augment import augment
-from sfbd.diffusion.precondition import Denoiser
+from sfbd.diffusion.precondition import build_predictor
 from sfbd.networks.layers import dropout
 from sfbd.networks.norm import GroupNorm
 from sfbd.networks.winograd import WinogradConv
@@ -12,10 +11,10 @@ from sfbd.networks.winograd import WinogradConv
 
 def small(kind, shape, classes=0, scale=Scale()):  # noqa: B008
     network = Network(kind=kind, width=16, multipliers=(1, 2, 2), blocks=(1, 1, 1), patch=2)
-    return Denoiser(network, scale, shape, classes).place(torch.device("cpu"), torch.float32)
+    return build_predictor(network, scale, shape, classes).place(torch.device("cpu"), torch.float32)
 
 
-@pytest.mark.parametrize("kind", ["compact", "ddpm++", "ncsn++"])
+@pytest.mark.parametrize("kind", ["spectral", "compact", "ddpm++", "ncsn++"])
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 30, 30), (3, 32, 64), (1, 5, 7), (1, 1, 1)])
 def test_any_size_works_and_every_parameter_has_a_gradient(kind, shape):
     denoiser, x = small(kind, shape, classes=2), torch.randn(2, *shape)
@@ -25,10 +24,12 @@ def test_any_size_works_and_every_parameter_has_a_gradient(kind, shape):
     assert all(p.grad is not None and p.grad.isfinite().all() for p in denoiser.parameters())
 
 
-@pytest.mark.parametrize("kind", ["compact", "ddpm++", "ncsn++"])
+@pytest.mark.parametrize("kind", ["spectral", "compact", "ddpm++", "ncsn++"])
 def test_the_compiler_sees_one_graph_as_cuda_graphs_need(kind):
     network = Network(kind=kind, width=128, dropout=0.1)
-    denoiser = Denoiser(network, Scale(), (3, 16, 16), 2).place(torch.device("cpu"), torch.bfloat16)
+    denoiser = build_predictor(network, Scale(), (3, 16, 16), 2).place(
+        torch.device("cpu"), torch.bfloat16
+    )
     inputs = torch.randn(2, 3, 16, 16), torch.ones(2, 1, 1, 1), torch.tensor([-1, 1])
     torch.compile(denoiser, fullgraph=True, dynamic=False, backend="eager")(
         *inputs
@@ -81,7 +82,7 @@ def test_winograd_agrees_with_torch_forwards_and_backwards(layout, size, dtype, 
 def test_a_wide_network_in_bfloat16_follows_float32(kind):
     torch.manual_seed(0)
     network = Network(kind=kind, width=128, multipliers=(1, 1), blocks=(1, 1))
-    denoiser, x = Denoiser(network, Scale(), (3, 16, 16), 0), torch.randn(2, 3, 16, 16)
+    denoiser, x = build_predictor(network, Scale(), (3, 16, 16), 0), torch.randn(2, 3, 16, 16)
     for layer in denoiser.modules():
         if isinstance(layer, torch.nn.Conv2d):
             layer.reset_parameters()  # As built, the residual branches are silent.
@@ -103,19 +104,3 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     dropped = dropout(torch.ones(7, 33, 31, 29), 0.13)
     assert float((dropped == 0).float().mean()) == pytest.approx(0.13, abs=0.003)
     assert float(dropped.mean()) == pytest.approx(1, abs=0.004)
-
-
-def test_noisy_images_are_only_flipped_so_their_noise_is_unchanged():
-    torch.manual_seed(0)
-    images = 2 * torch.randn(64, 1, 8, 12)
-    result, labels = augment(images, torch.ones(64, dtype=torch.bool), 1.0)
-    assert torch.equal(result.flatten(1).sort().values, images.flatten(1).sort().values)
-    assert labels[:, :2].any(0).all() and not labels[:, 2:].any()
-
-
-def test_an_image_is_changed_exactly_when_its_label_says_so():
-    torch.manual_seed(0)
-    images = torch.rand(400, 3, 8, 12)
-    result, labels = augment(images, torch.zeros(400, dtype=torch.bool), 0.12)
-    assert torch.equal((result != images).flatten(1).any(1), labels.any(1))
-    assert float(labels[:, 2].ne(0).float().mean()) == pytest.approx(0.12, abs=0.05)

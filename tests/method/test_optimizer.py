@@ -18,7 +18,7 @@ def network():
 
 def flat(module, **settings):
     train = Training(steps=100, warmup_steps=0, cooldown=0, **settings)
-    layout = Layout(module, separate_hidden=train.optimizer == "muon")
+    layout = Layout(module, [layer.weight for layer in module[1:-1] if train.optimizer == "muon"])
     weights, gradients = layout.adopt(module)
     return weights, gradients, Optimizer(train, layout, weights, torch.float32)
 

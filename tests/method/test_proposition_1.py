@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 
-from sfbd.diffusion.solvers import noise_grid, sde
+from sfbd.config.schema import Solver
+from sfbd.diffusion.solvers import solve
 from sfbd.flow.ledger import Ledger
 from sfbd.flow.schedule import Refresh
 
@@ -47,17 +48,23 @@ def divergence(weights, sigma):
 
 
 @pytest.mark.parametrize(("gamma", "rounds"), [(0.05, 20), (0.3, 8), (1.0, 4)])
-def test_the_divergence_falls_each_round_by_at_least_the_bound(gamma, rounds):
+@pytest.mark.parametrize(
+    "solver",
+    [Solver(solver="sde", levels=40), Solver(sigma_min=0.05 * SIGMA)],
+    ids=["sde", "default"],
+)
+def test_the_divergence_falls_each_round_by_at_least_the_bound(solver, gamma, rounds):
     torch.manual_seed(0)
     noisy, cache = draw(TRUTH) + SIGMA * torch.randn(SLOTS, PIXELS), draw(START)
     refresh, ledger = Refresh(SLOTS, seed=0), Ledger()
-    grid, bounds, falls = noise_grid(torch.tensor(SIGMA), 0.02, 40), [], []
+    start, bounds, falls = torch.tensor(SIGMA), [], []
     for step in range(rounds):
         weights = weights_of(cache)
         ledger.issue(step, step, refresh.draw(step, gamma))
         task = ledger.lease(now=0, patience=1)
         y = noisy[task.slots]
-        ledger.answer(task, sde(exact_denoiser(weights), y, grid, lambda y=y: torch.randn_like(y)))
+        denoise = exact_denoiser(weights)
+        ledger.answer(task, solve(solver, denoise, y, start, lambda y=y: torch.randn_like(y)))
         for task, denoised in ledger.collect(step):
             cache[task.slots] = denoised
         falls.append(divergence(weights, 0) - divergence(weights_of(cache), 0))

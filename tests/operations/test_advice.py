@@ -8,9 +8,9 @@ from operations.live import ENDLESS, advance
 from sfbd.config.settings import validate
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services import AdminClient
-from sfbd_services.cli.display import lines
 from sfbd_services.denoiser.worker import DenoiserWorker
 from sfbd_services.evaluator.worker import EvaluatorWorker
+from sfbd_services.report.display import lines
 from sfbd_services.trainer.observe.advice import Recent, advice, stale_figures
 
 SETTINGS = {"preset": "", "flow.pacing": "async", "flow.round_steps": 20, "eval.every": 100}

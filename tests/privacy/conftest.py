@@ -28,7 +28,7 @@ def model(tmp_path_factory) -> Path:
         denoise=Solver(),
         sample=Sampler(levels=10),
     )
-    state = Model(spec, torch.device("cpu")).denoiser.state_dict()
+    state = Model(spec, torch.device("cpu")).predictor.state_dict()
     files = ModelFiles.encode(spec, {name: value.numpy() for name, value in state.items()})
     folder = tmp_path_factory.mktemp("run") / "model"
     folder.mkdir()

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import sfbd
 from data.samples import save_all
 from sfbd.data.pixels import to_unit
-from sfbd.diffusion.precondition import Denoiser
+from sfbd.diffusion.precondition import Predictor
 from sfbd.privacy import membership
 from sfbd.privacy.attacks import attack_scores
 from sfbd.privacy.probing import Probes
@@ -53,7 +53,7 @@ def learn(monkeypatch):
                 result[rows] = mean + ((x.flatten(1)[rows] - mean) @ axes * gain) @ axes.T
             return result.view(x.shape)
 
-        monkeypatch.setattr(Denoiser, "forward", forward)
+        monkeypatch.setattr(Predictor, "forward", forward)
 
     return fit
 

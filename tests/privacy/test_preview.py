@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from data.samples import photos, save_all
-from sfbd.data.preview import detail_spectrum
 from sfbd.output.pictures import grid, save_sheet
+from sfbd.privacy.preview import detail_spectrum
 from sfbd_services.cli import main
 
 
@@ -86,7 +86,7 @@ def test_white_noise_has_its_variance_at_every_width(shape):
 def test_faint_stripes_and_the_classes_they_mark_survive_only_low_noise(
     sfbd, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("sfbd.data.preview._CLASSIFIER_STEPS", 60)
+    monkeypatch.setattr("sfbd.privacy.preview._CLASSIFIER_STEPS", 60)
     phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 80, 1, 1))
     shades = np.arange(80, 160)[:, None, None] + np.zeros((16, 16))
     upright, level = (shades + 5 * np.sin(np.arange(16) * np.pi / 2 + phases)).astype(np.uint8)

@@ -157,7 +157,7 @@ patch("sfbd_services.{}", side_effect=KeyError("planted")).start()
     ("target", "cause"),
     [
         ("trainer.observe.journal.page", "the report failed"),
-        ("cli.display.lines", "the display failed"),
+        ("report.display.lines", "the display failed"),
         ("cache.redis_cache.RedisCache.prolong", "keeping the cache failed"),
         ("trainer.api.denoising.encode_images", "serving the denoiser failed"),
         ("trainer.flow.publisher.Publisher.fetch", "sending weights failed"),

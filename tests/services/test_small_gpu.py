@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sfbd import corrupt
 from sfbd.config.resolve import Machine, resolve
 from sfbd.device import inference_batch
-from sfbd.diffusion.precondition import Denoiser
+from sfbd.diffusion.precondition import build_predictor
 from sfbd_services.trainer.run.job import open_pool
 
 
@@ -38,7 +38,7 @@ def test_a_task_takes_under_2_gb_even_in_float32(preset, side, tmp_path, monkeyp
     config = resolve({"preset": preset}, pool, Machine(gpu=True), {})
     count = min(config.flow.task_size, inference_batch(shape, torch.device("cuda")))
     with torch.device("meta"), torch.no_grad():
-        denoiser = Denoiser(config.network, config.scale, shape, 0).eval()
+        denoiser = build_predictor(config.network, config.scale, shape, 0).eval()
         with PeakBytes() as activations:
             labels = torch.full((count,), -1)
             denoiser(torch.empty(count, *shape), torch.ones(count, 1, 1, 1), labels)

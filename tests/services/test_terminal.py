@@ -73,7 +73,7 @@ def test_class_names_are_shown_as_text_and_shortened(calm_run, tmp_path, process
     spec, _ = ModelFiles.read(calm_run / "model").decode("the model")
     names = ["\x1b]0;title\x07\x9b2J", *(f"class {number}" for number in range(50_000))]
     spec = spec.model_copy(update={"classes": dict.fromkeys(names, 1)})
-    state = Model(spec, torch.device("cpu")).denoiser.state_dict()
+    state = Model(spec, torch.device("cpu")).predictor.state_dict()
     files = ModelFiles.encode(spec, {name: value.numpy() for name, value in state.items()})
     for name, content in files.by_name().items():
         (tmp_path / name).write_bytes(content)

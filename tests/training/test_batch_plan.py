@@ -6,12 +6,14 @@ from sfbd.data.pool import Pool
 from sfbd.training.batch_plan import CACHED, CLEAN, NOISY, Plan, plan_step
 
 PRETRAINING, LATER = 0, 10
+CACHE_ONLY = {"flow__ambient": False, "flow__detail_weight": 0}
 
 
 def planned(datasets, step, **settings):
     pool = Pool(datasets)
     asked = {key.replace("__", "."): value for key, value in settings.items()}
-    asked |= {"train.batch_size": 20_000, "train.pretrain_steps": 10}
+    asked = {"privacy.private_share": 1.0} | asked
+    asked |= {"train.steps": 20, "train.batch_size": 20_000, "train.pretrain_steps": 10}
     return pool, plan_step(resolve(asked, pool, Machine(gpu=False), {}), pool, step)
 
 
@@ -38,7 +40,7 @@ def test_a_noisy_image_is_only_used_above_its_own_noise(dataset, method):
 
 @pytest.mark.parametrize("step", [PRETRAINING, LATER])
 def test_only_clean_images_are_jittered_and_only_near_the_noise(dataset, step):
-    _, plan = planned([dataset(0.3)], step)
+    _, plan = planned([dataset(0.3)], step, flow__clean_weight=0)
     jittered = rows(plan, plan.jittered)
     assert (jittered.source == CLEAN).all()
     assert jittered.sigma.max() < 0.6
@@ -46,13 +48,17 @@ def test_only_clean_images_are_jittered_and_only_near_the_noise(dataset, step):
 
 def test_clean_images_have_weight_alpha_and_more_for_fine_detail(dataset):
     _, plan = planned([dataset(0.5)], LATER, flow__clean_weight=0.1, flow__detail_weight=0.5)
-    assert set(plan.source) == {CLEAN, CACHED}
-    assert (rows(plan, plan.sigma > 0.5).source == CLEAN).mean() == pytest.approx(0.1, abs=0.02)
+    assert set(plan.source) == {CLEAN, NOISY, CACHED}
+    assert CACHED not in plan.source[plan.sigma > 1]
+    assert NOISY not in plan.source[plan.sigma < 0.5]
+    assert (rows(plan, plan.sigma > 1).source == CLEAN).mean() == pytest.approx(0.1, abs=0.02)
     assert (rows(plan, plan.sigma < 0.15).source == CLEAN).mean() == pytest.approx(0.55, abs=0.03)
 
 
 def test_fine_detail_comes_mostly_from_the_quieter_site(dataset):
-    pool, plan = planned([dataset(0.6, noisy=90), dataset(0.2, noisy=10, clean=0)], LATER)
+    pool, plan = planned(
+        [dataset(0.6, noisy=90), dataset(0.2, noisy=10, clean=0)], LATER, **CACHE_ONLY
+    )
     cached = rows(plan, plan.source == CACHED)
     quiet = pool.noisy.sigmas[cached.place] < 0.3
     assert quiet[cached.sigma < 0.6].mean() == pytest.approx(0.55, abs=0.03)
@@ -68,14 +74,21 @@ def test_with_no_clean_images_none_is_asked_for(dataset, method, step):
     assert (plan.sigma.min() < 0.3) == reaches_below
 
 
-def test_the_clean_baseline_reads_nothing_else_and_is_not_jittered(dataset):
+def test_the_clean_baseline_reads_nothing_else(dataset):
     _, plan = planned([dataset()], LATER, method="clean")
     assert (plan.source == CLEAN).all()
-    assert not plan.jittered.any()
     assert np.log(plan.sigma).std() == pytest.approx(1.3, abs=0.01)
 
 
 def test_a_handful_of_quieter_images_does_not_fill_the_batch(dataset):
-    pool, plan = planned([dataset(0.6, noisy=1000), dataset(0.5, noisy=2, clean=0)], LATER)
+    pool, plan = planned(
+        [dataset(0.6, noisy=1000), dataset(0.5, noisy=2, clean=0)], LATER, **CACHE_ONLY
+    )
     cached = rows(plan, (plan.source == CACHED) & (plan.sigma < 0.6))
     assert (pool.noisy.sigmas[cached.place] < 0.55).mean() < 0.03
+
+
+@pytest.mark.parametrize("step", [PRETRAINING, LATER])
+def test_clean_images_make_up_for_a_small_private_share(dataset, step):
+    _, plan = planned([dataset(0.3)], step, privacy__private_share=0.2, flow__clean_weight=0)
+    assert (rows(plan, plan.sigma > 0.6).source != CLEAN).mean() == pytest.approx(0.2, abs=0.02)

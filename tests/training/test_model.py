@@ -1,5 +1,11 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -7,7 +13,9 @@ import sfbd
 from harness import make_dataset, train
 from sfbd import SfbdError
 from sfbd.data.dataset import open_dataset
+from sfbd.data.labels import image_classes
 from sfbd.data.pixels import to_bytes
+from sfbd.data.sources import open_source
 from sfbd.model.files import ModelFiles
 from sfbd_services.cli.generate import app
 
@@ -23,12 +31,86 @@ def command(*words):
     return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
-@pytest.mark.parametrize("solver", ["multistep", "sde"])
-def test_an_image_depends_only_on_its_seed(folder, solver):
-    model = sfbd.load(folder)
-    batch = model.sample(8, solver=solver).astype(int)
-    assert np.abs(model.sample(1, seed=7, solver=solver) - batch[7]).max() <= 2
-    assert np.abs(batch[6] - batch[7]).max() > 20
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    """16-bit images, with class names that no file system would take as they are."""
+    root, names = tmp_path_factory.mktemp("labelled"), ["../up", "Zoë, <b>"]
+    images = np.random.default_rng(0).integers(1000, 3001, (40, 8, 8), np.uint16)
+    options = {"labels": names * 20, "keep_clean": 4, "value_range": (1000, 3000)}
+    sfbd.corrupt(images, root / "dataset", 0.3, insecure_seed=0, **options)
+    train(root / "dataset", root / "run", {"sample.levels": 5})
+    return root / "run/model"
+
+
+@pytest.mark.parametrize("solver", ["multistep", "multistep-sde"])
+def test_an_image_depends_only_on_its_seed_class_and_index(labelled, solver):
+    model = sfbd.load(labelled)
+    together, labels = model.sample_per_class(8, 5, solver=solver)
+    model.batch_size = 1
+    alone = model.sample(8, 5, label=model.classes[1], solver=solver)
+    assert np.abs(alone.astype(int) - together[labels == 1]).max() <= 3
+
+
+def test_seeds_and_classes_give_independent_images(labelled):
+    model = sfbd.load(labelled)
+    images = np.concatenate([model.sample_per_class(8, seed)[0] for seed in (0, 1)])
+    correlations = np.corrcoef(images.reshape(32, -1) - images.mean(0).flatten()) - np.eye(32)
+    assert correlations.max() < 0.7
+
+
+def test_per_class_writes_folders_a_table_and_a_sheet_that_read_back(labelled, tmp_path):
+    for out in ("set", "other.npz"):
+        command("sample", labelled, "--per-class=3", "--out", tmp_path / out)
+    assert {path.name for path in tmp_path.iterdir()} == {
+        *("set", "set-sheet.png", "other.npz", "other-sheet.png")
+    }
+    arrays = np.load(tmp_path / "other.npz")
+    assert arrays["labels"].tolist() == [0, 0, 0, 1, 1, 1]
+    with (tmp_path / "set/metadata.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    for row, image, label in zip(rows, arrays["images"], arrays["labels"], strict=True):
+        assert row["label"] == arrays["classes"][label]
+        assert (np.asarray(Image.open(tmp_path / "set" / row["file_name"])) == image[..., 0]).all()
+    for out in ("set", "other.npz"):
+        assert sorted(image_classes(open_source(tmp_path / out))) == 3 * ["../up"] + 3 * [
+            "Zoë, <b>"
+        ]
+
+
+def test_plain_sampling_records_its_labels(labelled, tmp_path):
+    command("sample", labelled, "--count=9", "--seed=2", "--out", tmp_path / "a.npy")
+    model = sfbd.load(labelled)
+    with (tmp_path / "a-labels.csv").open(encoding="utf-8") as file:
+        names = [row["label"] for row in csv.DictReader(file)]
+    assert names == [model.classes[label] for label in model.labels(9, 2)]
+    for index, (name, image) in enumerate(zip(names, np.load(tmp_path / "a.npy"), strict=True)):
+        assert np.abs(model.sample(9, 2, label=name)[index].astype(int) - image).max() <= 3
+
+
+@pytest.mark.parametrize(("form", "file"), [("png16", "000001.png"), ("tiff", "000001.tif")])
+def test_a_16_bit_model_writes_the_sources_own_values(labelled, tmp_path, form, file):
+    command("sample", labelled, "--count=2", f"--format={form}", "--out", tmp_path / "deep")
+    expected = 1000 + sfbd.load(labelled).sample(2)[1, ..., 0] / 255 * 2000
+    assert np.abs(np.asarray(Image.open(tmp_path / "deep" / file)) - expected).max() < 5
+
+
+def test_the_card_names_the_classes_as_text(labelled):
+    card = (labelled / "README.md").read_text("utf-8")
+    assert "| 1 | Zoë, &#60;b&#62; | 20 |" in card
+    assert "| Membership | not measured |" in card
+
+
+def test_the_cards_lines_sample_the_exported_model_without_torch(labelled, tmp_path):
+    command("export", labelled, "--out", tmp_path / "model.onnx")
+    assert str(Path(sfbd.__file__).parent).encode() not in (tmp_path / "model.onnx").read_bytes()
+    lines = (labelled / "README.md").read_text("utf-8").split("```python")[2].partition("```")[0]
+    script = f"import sys; sys.modules.update(torch=None, sfbd=None){lines}np.save('a', images)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    model = sfbd.load(labelled)
+    model.predictor.dtype = torch.float32
+    assert (
+        np.abs(np.load(tmp_path / "a.npy").astype(int) - model.sample(16, label="../up")).max() <= 1
+    )
 
 
 def test_nan_weights_are_an_error_and_not_black_images(folder, tmp_path):
@@ -70,7 +152,7 @@ def test_sample_writes_the_same_images_as_pictures_and_as_an_array(folder, tmp_p
         )
     array = np.load(tmp_path / "images.npy")
     assert (array.shape, array.dtype) == ((5, 8, 8, 1), np.uint8)
-    assert (np.asarray(Image.open(tmp_path / "images/000007.png")) == array[4, ..., 0]).all()
+    assert (np.asarray(Image.open(tmp_path / "images/000004.png")) == array[4, ..., 0]).all()
     with pytest.raises(SfbdError, match="already exists"):
         command("sample", folder, "--out", tmp_path / "images.npy")
 

@@ -9,7 +9,7 @@ import sfbd
 from harness import TINY, Training
 from sfbd import SfbdError
 from sfbd.config.settings import validate
-from sfbd.diffusion.precondition import Denoiser
+from sfbd.diffusion.precondition import build_predictor
 from sfbd.diffusion.solvers import euler
 from sfbd.training.warm_start import read_start
 
@@ -55,7 +55,7 @@ def wrap(folder, **schedule):
     config.write_text(json.dumps(json.loads(config.read_text()) | schedule))
     start = read_start(str(folder), (3, 8, 8))
     settings = validate({"preset": ""} | start.settings)
-    denoiser = Denoiser(settings.network, settings.scale, (3, 8, 8), 0).eval()
+    denoiser = build_predictor(settings.network, settings.scale, (3, 8, 8), 0).eval()
     denoiser.load_state_dict(start.weights, strict=False)
     return denoiser
 
@@ -94,7 +94,7 @@ def test_a_colour_model_is_tuned_on_grey_classes_and_stands_alone(dataset, tmp_p
     source.rename(tmp_path / "gone")
     model = sfbd.load(tmp_path / "run/model")
     assert model.sample(2, label="dark").shape == (2, 8, 8, 1)
-    before, after = (u.time_embedding.linear_1.weight for u in (unet, model.denoiser.network.unet))
+    before, after = (u.time_embedding.linear_1.weight for u in (unet, model.predictor.network.unet))
     assert 0 < (before - after).abs().max() < 0.01
 
 

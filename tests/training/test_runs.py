@@ -12,11 +12,13 @@ from sfbd import SfbdError
 from sfbd.config.resolve import Machine, resolve
 from sfbd.data.pixels import to_unit
 from sfbd.data.pool import Pool
+from sfbd.model.files import ModelSpec
 from sfbd.model.trained import Model
-from sfbd_services.trainer.run.job import Job
 
 LEARNS = {"train.steps": 120, "train.pretrain_steps": 40, "train.batch_size": 16}
 LEARNS |= {"flow.round_steps": 20, "flow.task_size": 64, "sample.levels": 8}
+# Flat images differ only in their mean, which even much noise does not hide.
+LEARNS |= {"train.log_sigma_mean": 0.7, "train.steps": 240}
 
 
 def brightness(samples):
@@ -52,11 +54,11 @@ def test_any_size_trains_and_samples(dataset, tmp_path, shape):
 
 
 @pytest.mark.parametrize("clean", [0, 1, 2])
-def test_few_or_no_clean_images_still_steer_gamma(dataset, tmp_path, clean):
+def test_few_or_no_clean_images_still_train(dataset, tmp_path, clean):
     settings = LEARNS | {"flow.gamma": "auto", "eval.every": 20, "eval.samples": 16}
     settings |= {"flow.gamma_initial": 0.05, "flow.gamma_ceiling": 1}
     status = train(dataset(clean=clean).path, tmp_path / "run", settings)
-    assert 0.05 < status.gamma <= 1
+    assert (status.gamma > 0.05) == (clean == 2)
     assert status.HasField("kid") == (clean == 2)
     levels = brightness(sfbd.load(tmp_path / "run/model").sample(64))
     assert np.median(np.abs(levels)) == pytest.approx(0.78, abs=0.15)
@@ -89,16 +91,18 @@ def test_the_model_folder_holds_no_path(dataset, tmp_path):
     assert all(str(tmp_path).encode() not in file.read_bytes() for file in model.iterdir())
     card = (model / "README.md").read_text("utf-8")
     assert "| Noisy images at σ = 0.3 | 40 |" in card
-    assert "`random` features" in card
-    assert json.loads((model / "config.json").read_text())["format"] == 1
+    assert "random features" in card
+    assert json.loads((model / "config.json").read_text())["format"] == 2
 
 
 def test_unlabelled_images_are_sampled_in_their_proportion(dataset):
     pool = Pool([dataset(noisy=90, clean=0), dataset(noisy=10, clean=0, labelled=True)])
-    model = Model(Job(resolve(TINY, pool, Machine(gpu=False), {}), pool).spec, torch.device("cpu"))
+    model = Model(
+        ModelSpec.of(resolve(TINY, pool, Machine(gpu=False), {}), pool), torch.device("cpu")
+    )
     asked = []
-    model.denoiser.register_forward_pre_hook(lambda _, inputs: asked.extend(inputs[2].tolist()))
-    model.sample(500, levels=1)
+    model.predictor.register_forward_pre_hook(lambda _, inputs: asked.extend(inputs[2].tolist()))
+    model.sample(500, levels=1, guidance=1)
     assert asked.count(-1) / len(asked) == pytest.approx(0.9, abs=0.04)
     assert set(asked) == {-1, 0, 1}
 
@@ -108,8 +112,8 @@ def test_a_start_without_classes_denoises_as_its_conditional_parent(dataset, tmp
     train(data.path, tmp_path / "first", {"train.precision": "float32"})
     still = {"train.learning_rate": 1e-12, "train.muon_learning_rate": 1e-12}
     train(dataset().path, tmp_path / "second", {"init": str(tmp_path / "first")} | still)
-    parent, child = (sfbd.load(tmp_path / run / "model").denoiser for run in ("first", "second"))
-    inputs = torch.zeros(1), torch.tensor([-1]), torch.zeros(1, 9)
+    parent, child = (sfbd.load(tmp_path / run / "model").predictor for run in ("first", "second"))
+    inputs = torch.zeros(1), torch.tensor([-1]), torch.zeros(1, 15)
     assert torch.allclose(*(d.network.conditioning(*inputs) for d in (parent, child)), atol=1e-6)
     with pytest.raises(SfbdError, match="init = None, which cannot change"):
         train(data.path, tmp_path / "first", {"init": str(tmp_path / "second")})

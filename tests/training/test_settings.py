@@ -1,8 +1,13 @@
+from pathlib import Path
+
 import pytest
 
 from sfbd import SfbdError
-from sfbd.config.resolve import Machine, for_new_length, resolve
+from sfbd.config.reference import reference
+from sfbd.config.request import Request
+from sfbd.config.resolve import Machine, resolve
 from sfbd.config.settings import gather, read_pair, settings_of, toml_lines
+from sfbd.config.sizing import Pace
 from sfbd.data.pool import Pool
 from sfbd_services.trainer.run.job import Job
 
@@ -33,6 +38,8 @@ def test_options_beat_pairs_which_beat_the_file(tmp_path):
         ({"train.learning_rate": float("nan")}, "finite"),
         ({"preset": "cifar"}, "choose from"),
         ({"method": "sfbd", "flow.gamma": 0.5}, "its γ is 1"),
+        ({"flow.gamma_initial": 0.3, "flow.gamma_ceiling": 0.1}, "above gamma_ceiling"),
+        ({"method": "consistency", "denoise.levels": 1}, "at least 2"),
     ],
 )
 def test_a_bad_setting_is_named(dataset, asked, cause):
@@ -48,13 +55,57 @@ def test_the_printed_configuration_resolves_to_itself(dataset, tmp_path):
     assert settings_of(resolve(gather(file, {}), pool, CPU, {})) == settings_of(config)
 
 
+@pytest.mark.parametrize("machine", [CPU, GPU])
 @pytest.mark.parametrize(
-    ("side", "machine", "preset", "levels"),
-    [(28, CPU, "demo", 2), (64, CPU, "demo", 3), (32, GPU, "cifar10", 3), (128, GPU, "celeba", 5)],
+    ("side", "patch", "levels"), [(28, 2, 2), (64, 2, 3), (128, 2, 4), (512, 4, 5)]
 )
-def test_the_default_network_follows_size_and_device(dataset, side, machine, preset, levels):
-    config = resolve({}, Pool([dataset(shape=(1, side, side))]), machine, {})
-    assert (config.preset, len(config.network.multipliers)) == (preset, levels)
+def test_one_network_family_follows_the_size_on_any_device(dataset, machine, side, patch, levels):
+    data = dataset(shape=(1, side, side), noisy=4, clean=2, labelled=True)
+    config = resolve({}, Pool([data]), machine, {})
+    network = config.network
+    assert (network.kind, network.patch, len(network.blocks)) == ("spectral", patch, levels)
+    assert config.conditional
+
+
+def test_a_gpu_gets_no_more_images_than_the_set_can_bear(dataset):
+    train = resolve({}, Pool([dataset(noisy=2000)]), GPU, {}).train
+    assert train.steps * train.batch_size == pytest.approx(2000 * 50, rel=0.01)
+
+
+@pytest.mark.parametrize("machine", [CPU, GPU])
+@pytest.mark.parametrize(
+    ("preset", "kind", "width", "images", "limit"),
+    [
+        ("auto", "spectral", 32, 32_000, 0.6),
+        ("demo", "spectral", 32, 4200 * 32, 0.6),
+        ("compact", "spectral", 128, 60_000 * 256, 0.6),
+        ("finetune", "spectral", 32, 2000 * 32, 0.6),
+        ("cifar10", "ddpm++", 128, 390_000 * 512, 0.6),
+        ("celeba", "ncsn++", 128, 780_000 * 256, 0.6),
+        ("paper-cifar10", "ddpm++", 128, 390_000 * 512, 1),
+        ("paper-celeba", "ncsn++", 128, 780_000 * 256, 1),
+    ],
+)
+def test_every_preset_resolves(dataset, machine, preset, kind, width, images, limit):
+    config = resolve({"preset": preset}, Pool([dataset()]), machine, {})
+    assert (config.network.kind, config.network.width) == (kind, width)
+    assert config.train.steps * config.train.batch_size == images
+    assert (config.privacy.limit, config.privacy.hold_out) == (limit, 8 * (limit < 1))
+    assert config.train.pretrain_steps == round(0.4 * config.train.steps)
+
+
+def test_a_two_step_trial_has_a_small_evaluation(dataset):
+    config = resolve({"preset": "cifar10", "train.steps": 2}, Pool([dataset()]), CPU, {})
+    assert config.eval.samples == 2
+
+
+def test_one_end_of_adaptive_gamma_makes_room_for_the_other(dataset):
+    flow = resolve({"flow.gamma_initial": 0.3}, Pool([dataset()]), CPU, {}).flow
+    assert (flow.gamma_initial, flow.gamma_ceiling) == (0.3, 0.3)
+
+
+def test_the_settings_page_is_the_schemas():
+    assert (Path(__file__).parents[2] / "docs/settings.md").read_text("utf-8") == reference()
 
 
 @pytest.mark.parametrize(
@@ -64,7 +115,7 @@ def test_the_default_network_follows_size_and_device(dataset, side, machine, pre
 def test_the_papers_presets_leave_out_our_changes(dataset, preset, side, count):
     pool = Pool([dataset(shape=(3, side, side))])
     config = resolve({"preset": preset}, pool, GPU, {})
-    assert Job(config, pool).count_parameters() == count
+    assert Job(config, pool, Request({})).count_parameters() == count
     assert (config.train.jitter, config.flow.detail_weight, config.scale.sigma_data) == (0, 0, 0.5)
     assert config.denoise.solver == "heun-slope"
 
@@ -85,8 +136,11 @@ def test_a_longer_run_turns_the_cache_over_more_slowly(dataset):
 
 def test_a_short_run_of_a_long_preset_leaves_its_warm_up(dataset):
     pool = Pool([dataset()])
-    assert resolve({"train.steps": 4000}, pool, GPU, {}).train.warmup_steps == 1000
-    assert resolve({}, pool, GPU, {}).train.warmup_steps == 20_000
+    assert (
+        resolve({"preset": "cifar10", "train.steps": 4000}, pool, GPU, {}).train.warmup_steps
+        == 1000
+    )
+    assert resolve({"preset": "cifar10"}, pool, GPU, {}).train.warmup_steps == 20_000
 
 
 def test_a_warm_start_takes_gentle_steps_on_any_device(dataset):
@@ -98,17 +152,57 @@ def test_a_warm_start_takes_gentle_steps_on_any_device(dataset):
     assert resolve({"sample.levels": 3}, pool, CPU, start).sample.levels == 3
 
 
-def test_a_new_length_rescales_the_defaults_and_keeps_what_was_chosen(dataset):
-    pool = Pool([dataset()])
-    config = resolve({"train.steps": 8000, "flow.gamma_ceiling": 0.5}, pool, CPU, {})
-    assert for_new_length(config, 8000, 100).items() <= settings_of(config).items()
-    longer = for_new_length(config, 80_000, 8000)
-    assert longer["flow.gamma_initial"] < config.flow.gamma_initial / 10
-    assert "flow.gamma_ceiling" not in longer
-    assert longer["train.pretrain_steps"] == config.train.pretrain_steps == 2000
-    assert for_new_length(config, 1000, 100)["train.pretrain_steps"] == 250
+def test_a_new_length_refits_the_defaults_and_keeps_what_was_chosen(dataset):
+    pool, request = Pool([dataset()]), Request({"train.steps": 40, "flow.gamma_ceiling": 0.5})
+    trial = request.resolve(pool, CPU)
+    assert request.changed({}, trial, 40, pool, GPU)[1] == trial
+    request, longer = request.changed({"train.steps": 8000}, trial, 40, pool, CPU)
+    assert (trial.train.warmup_steps, longer.train.warmup_steps) == (10, 30)
+    assert longer.flow.gamma_initial < trial.flow.gamma_initial / 10
+    assert (longer.flow.gamma_ceiling, longer.train.pretrain_steps) == (0.5, 16)
+    assert request.changed({"train.steps": 100}, longer, 5, pool, CPU)[1].train.pretrain_steps == 40
+    with pytest.raises(SfbdError, match="above gamma_ceiling"):
+        request.changed({"flow.gamma_initial": 0.9}, longer, 40, pool, CPU)
 
 
-def test_ambient_with_no_clean_images_stops_sampling_at_the_noise(dataset):
-    config = resolve({"method": "ambient"}, Pool([dataset(0.3, clean=0)]), CPU, {})
+@pytest.mark.parametrize("preset", ["auto", "cifar10"])
+def test_what_the_data_require_beats_a_preset(dataset, preset):
+    asked = {"preset": preset, "method": "ambient"}
+    config = resolve(asked, Pool([dataset(0.3, noisy=400, clean=0, spread=13)]), GPU, {})
     assert config.sample.sigma_min == config.denoise.sigma_min == 0.3
+    assert config.train.log_sigma_mean < -2
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("15m", 900), ("1h 30min", 5400), (2.5, 2.5)]
+)
+def test_a_time_reads_as_people_type_it(text, seconds):
+    assert gather(None, {}, time=text) == {"train.seconds": seconds}
+
+
+@pytest.mark.parametrize("text", ["15", "1,5h", "-2m", "15ms"])
+def test_a_time_with_no_clear_unit_is_refused(text):
+    with pytest.raises(SfbdError, match="a number and a unit"):
+        gather(None, {}, time=text)
+
+
+def test_a_time_is_filled_by_a_network_that_it_can_train(dataset):
+    pool, asked = Pool([dataset(noisy=5000)]), {"privacy.limit": 1}
+
+    def pace(config, _):
+        return Pace(0.02 * (config.network.width / 32) ** 2, 5e-5)
+
+    def plan(seconds):
+        request = Request(asked | {"train.seconds": seconds}).fitted_to_time(pool, CPU, pace)
+        return request, request.resolve(pool, CPU)
+
+    (request, short), (_, long) = plan(120), plan(7200)
+    assert (short.network.width, long.network.width) == (32, 64)
+    for config in (short, long):
+        spent = config.train.steps * pace(config, 0).step_seconds
+        assert 0.7 < spent / config.train.seconds < 1
+    assert request.changed({"train.seconds": 120}, short, 9, pool, CPU)[1] == short
+    doubled = request.changed({"train.seconds": 240}, short, 9, pool, CPU)[1]
+    assert doubled.train.steps == 2 * short.train.steps
+    with pytest.raises(SfbdError, match="--time is too short"):
+        plan(5)

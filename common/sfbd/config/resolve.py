@@ -1,4 +1,12 @@
-"""From what the user asked for to a whole configuration, with defaults that fit the job."""
+"""From what the user asked for to a whole configuration. Each of these beats those before it:
+
+1. the schema's defaults;
+2. the defaults that are fitted to the images, the machine and the length;
+3. the preset, and then the model of `--init`;
+4. what the data and the method require;
+5. what `--time` measured;
+6. what the user asked for.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,24 +14,30 @@ from typing import Self
 
 import torch
 
+from sfbd.config import sizing
 from sfbd.config.schema import Config
-from sfbd.config.settings import Settings, read_preset, settings_of, validate
+from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_MESSAGE_BYTES
 
-_PRETRAIN_SHARE = 0.25
-_TURNOVERS = 3, 6
+_PRETRAIN_SHARE = 0.4
+_TURNOVERS = 1.5, 3
 """How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
-_DETAIL_WEIGHT = 0.6
 _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
-_LAST_DENOISING_LEVEL = 0.08
+_MOST_DETAIL_WEIGHT, _USES_OF_A_VIEW = 0.95, 600
+"""Clean images teach detail better than the cache, until the network learns them by heart."""
+_HEAVY_NOISE = 0.4
+"""Under lighter noise the cache keeps more of the detail, and takes more of that share."""
+_LAST_DENOISING_LEVEL = 0.05
 """As a share of the lowest σ_n."""
-_LAST_LEVEL_WITH_NO_CLEAN = 0.2
+_BOOSTED_PIXELS = 140e6
+"""A network that has seen fewer errs towards the Gaussian. Boosting a better one adds grain."""
 _SFBD_ROUNDS = 4
 _EVALUATIONS = 8
-_DESIGN_SIDE = {"demo": 32, "cifar10": 32, "celeba": 64}
+_EVALUATION_SHARE = 0.1
+"""Passes of the network for evaluations, for each image trained on: about 3% of the time."""
 
 
 @dataclass(frozen=True)
@@ -39,41 +53,27 @@ class Machine:
         gpu = device.type == "cuda"
         return cls(gpu, ranks, own_workers, gpu and torch.cuda.device_count() > ranks)
 
+    @property
+    def shares_device(self) -> bool:
+        return self.own_workers and not self.spare_gpu
+
 
 def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> Config:
-    """What is `asked` beats the preset, which beats the defaults. `start` comes from `--init`."""
+    """`start` comes from `--init`. What `--time` measured is part of `asked`."""
     for key in asked.keys() & start.keys() - {"network.dropout"}:
         if asked[key] != start[key] and not key.startswith("sample."):
             raise SfbdError(f"{key} is fixed by --init, at {start[key]}")
-    if "preset" in asked:
-        preset = read_preset(str(asked["preset"]))
-    elif start:
-        preset = read_preset("finetune")
-    else:
-        preset = _default_preset(max(pool.shape[1:]), machine.gpu)
-    given = preset | start | asked
-    draft = validate(given)
-    warmup = {"train.warmup_steps": min(draft.train.warmup_steps, draft.train.steps // 4)}
-    config = validate(_scaled_defaults(draft, given, pool, machine) | given | warmup | asked)
-    if config.method == "sfbd" and (config.flow.gamma, config.flow.lag) != (1, 0):
-        raise SfbdError("--method sfbd refreshes the whole cache at once: its γ is 1 and its lag 0")
-    return config
+    preset = read_preset(str(asked.get("preset", "finetune" if start else "auto"))) | start
+    fitted: Settings = {}
 
+    def so_far() -> Config:
+        """Rules between settings wait until all are known."""
+        return validate(fitted | preset | asked, whole=False)
 
-def for_new_length(config: Config, steps: int, taken: int) -> Settings:
-    """What follows when a run that has `taken` some steps is told to take `steps` in all.
-
-    Settings that the user chose stay, and so does a pretraining that is over.
-    """
-    train, flow = config.train, config.flow
-    pretrain_steps = train.pretrain_steps
-    if taken < pretrain_steps == round(train.steps * _PRETRAIN_SHARE):
-        pretrain_steps = max(taken, round(steps * _PRETRAIN_SHARE))
-    old = _length_defaults(train.steps, train.pretrain_steps, flow.round_steps)
-    new = _length_defaults(steps, pretrain_steps, flow.round_steps)
-    stored = settings_of(config)
-    changes = {key: new[key] for key in new if stored[key] == old[key]}
-    return changes | {"train.pretrain_steps": pretrain_steps}
+    # Each stage sees what those before it chose.
+    for stage in (_for_images, _for_width, _for_network, _for_steps, _for_length):
+        fitted |= stage(so_far(), pool, machine)
+    return validate(fitted | preset | _required(so_far(), asked, pool) | asked)
 
 
 def largest_task(shape: tuple[int, int, int]) -> int:
@@ -81,74 +81,126 @@ def largest_task(shape: tuple[int, int, int]) -> int:
     return (MAX_MESSAGE_BYTES - 1024) // (2 * math.prod(shape) + 16)
 
 
-def _default_preset(side: int, gpu: bool) -> Settings:
-    name = "demo" if not gpu else "cifar10" if side <= 32 else "celeba"
-    preset: Settings = read_preset(name) | {"conditional": True}
-    # One more level for each doubling of the size, so that the network still sees whole images.
-    for _ in range(math.ceil(math.log2(side / _DESIGN_SIDE[name]))):
-        for key in ("network.multipliers", "network.blocks"):
-            preset[key] = [*preset[key], preset[key][-1]]
-    return preset
+def _contrast(config: Config) -> float:
+    """Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data."""
+    return min(1.0, 2 * config.scale.sigma_data)
 
 
-def _length_defaults(steps: int, pretrain_steps: int, round_steps: int) -> Settings:
-    rounds = max(1, steps - pretrain_steps) / round_steps
-    initial, ceiling = (min(0.25, float(f"{count / rounds:.2g}")) for count in _TURNOVERS)
-    return {
-        "flow.gamma_initial": initial,
-        "flow.gamma_ceiling": ceiling,
-        "eval.every": min(2000, 100 * math.ceil(steps / _EVALUATIONS / 100)),
-    }
-
-
-def _scaled_defaults(draft: Config, given: Settings, pool: Pool, machine: Machine) -> Settings:
-    train, base = draft.train, settings_of(draft)
-    pixels, clean = pool.shape[1] * pool.shape[2], len(pool.clean)
-    pretrain_steps = round(train.steps * _PRETRAIN_SHARE) if draft.method != "clean" else 0
-    pretrain_steps = train.pretrain_steps if "train.pretrain_steps" in given else pretrain_steps
-    online_steps = max(1, train.steps - pretrain_steps)
-    round_steps = draft.flow.round_steps
-    # Under exact pacing each round sends the weights, which takes as long as many steps on a GPU.
-    slow_rounds = machine.gpu and machine.own_workers and draft.flow.gamma == "auto"
-    if slow_rounds and "flow.round_steps" not in given:
-        round_steps *= min(10, max(1, online_steps // 1000))
-    # Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data.
-    contrast = min(1.0, 2 * (draft.scale if "scale.sigma_data" in given else pool.scale).sigma_data)
-    shares_device = machine.own_workers and not machine.spare_gpu
-    pixels_a_pass = 1 << (17 if machine.gpu else 16 if draft.network.kind == "compact" else 14)
-    defaults = _length_defaults(train.steps, pretrain_steps, round_steps) | {
-        "scale.mean": pool.scale.mean,
-        "scale.sigma_data": pool.scale.sigma_data,
-        "train.pretrain_steps": pretrain_steps,
-        "train.micro_batch": max(1, pixels_a_pass // pixels),
-        "train.log_sigma_mean": round(base["train.log_sigma_mean"] + math.log(contrast), 3),
-        "flow.round_steps": round_steps,
-        "flow.clean_weight": round(clean / (clean + len(pool.noisy)), 6),
-        "flow.detail_weight": _DETAIL_WEIGHT if clean else 0.0,
+def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
+    clean, private, sigma = len(pool.clean), pool.private, pool.noise_levels[0]
+    teachers = pool.teachers(config.method)
+    guarded = config.method != "clean"  # That method trains on no private image.
+    fitted: Settings = {
+        "scale.mean": teachers.scale.mean,
+        "scale.sigma_data": teachers.scale.sigma_data,
+        "train.symmetry": teachers.symmetry,
+        "train.jitter": round(min(1.0, _SCARCE_CLEAN / clean), 4) if clean else 0.0,
+        "flow.clean_weight": round(clean / (clean + private), 6),
         "flow.pacing": "exact" if machine.own_workers else "async",
-        "flow.lag": 0 if shares_device else 1,
-        "flow.task_size": max(1, min(256, (1 << 17) // pixels)),
-        "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * pool.noise_levels[0]:.3g}"),
-        "sample.sigma_min": round(base["sample.sigma_min"] * contrast, 5),
+        "flow.lag": 0 if machine.shares_device else 1,
+        "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * sigma:.3g}"),
+        "privacy.hold_out": min(private // 5, max(250, private // 50), 1000) if guarded else 0,
+        "privacy.private_share": sizing.private_share(config, pool),
+        "checkpoint.every_seconds": 300 if machine.gpu else 60,
     }
-    if clean and draft.method != "clean":
-        defaults["train.jitter"] = round(min(1.0, _SCARCE_CLEAN / clean), 4)
-    if not clean:  # The levels below σ_n were taught by the cache alone, and add its grain.
-        last = min(pool.noise_levels[0], _LAST_LEVEL_WITH_NO_CLEAN * contrast)
-        defaults["sample.sigma_min"] = max(defaults["sample.sigma_min"], last)
-    if draft.method == "ambient" and not clean:  # Nothing teaches it the levels below σ_n.
-        defaults |= dict.fromkeys(("sample.sigma_min", "denoise.sigma_min"), pool.noise_levels[0])
-    if draft.network.kind == "diffusers":
+    if teachers.symmetry == "turns":  # Eight views of each image are enough, and distort nothing.
+        fitted |= {"train.jitter_zoom": 0.0, "train.jitter_contrast": 0.0}
+    return fitted
+
+
+def _for_width(config: Config, pool: Pool, machine: Machine) -> Settings:
+    images = sizing.images_for(config, pool, machine.gpu)
+    side = max(pool.shape[1:])
+    width = sizing.width_for(side, len(pool.teachers(config.method)), images if machine.gpu else 0)
+    return {"network.width": width}
+
+
+def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
+    network, side, pixels = config.network, max(pool.shape[1:]), math.prod(pool.shape[1:])
+    patched = network.kind in ("spectral", "compact")
+    pixels_a_pass = 1 << ((19 if patched else 17) if machine.gpu else (17 if patched else 14))
+    # Averaging pixels averages their noise, so a larger image keeps its shapes to a higher σ.
+    larger, contrast = max(1.0, side / 32), _contrast(config)
+    fitted = sizing.shape_of_network(side, network.width) | {
+        "train.batch_size": sizing.batch_for(network.width, machine.gpu),
+        "train.micro_batch": max(1, pixels_a_pass // pixels),
+        "flow.task_size": max(1, min(256, (1 << (19 if patched else 17)) // pixels)),
+        "train.log_sigma_mean": round(-0.8 + math.log(contrast * larger**0.75), 3),
+        "train.log_sigma_std": round(1.3 + 0.15 * math.log2(larger), 3),
+        "sample.sigma_min": round(0.03 * contrast, 5),
+        "sample.sigma_max": round(20 * contrast * larger, 3),
+        "sample.guidance_sigma": round(0.5 * contrast * larger, 3),
+    }
+    if network.kind == "spectral":
+        # Wider layers have more inputs to add up.
+        fitted["train.muon_learning_rate"] = round(0.02 * (32 / network.width) ** 0.5, 4)
+    if network.kind == "diffusers":
         # A network that predicts the noise has its errors multiplied by σ. So it is trained at
         # high levels more often, and sampled from no higher than the image's size needs.
-        defaults["train.log_sigma_std"] = 1.8
-        defaults["sample.sigma_max"] = min(150.0, 0.6 * max(pool.shape[1:]))
-    if draft.method == "sfbd":
-        length = math.ceil(online_steps / _SFBD_ROUNDS)
-        defaults |= {
-            "flow.gamma": 1,
-            "flow.round_steps": length,
-            "flow.pacing": "exact",
-            "flow.lag": 0,
-        }
-    return defaults
+        fitted |= {"train.log_sigma_std": 1.8, "sample.sigma_max": min(150.0, 0.6 * side)}
+    return fitted
+
+
+def _for_steps(config: Config, pool: Pool, machine: Machine) -> Settings:
+    images = sizing.images_for(config, pool, machine.gpu)
+    return {"train.steps": math.ceil(images / config.train.batch_size)}
+
+
+def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
+    train, flow, sample = config.train, config.flow, config.sample
+    pretrain_steps = 0 if config.method == "clean" else round(train.steps * _PRETRAIN_SHARE)
+    if "pretrain_steps" in train.model_fields_set:
+        pretrain_steps = train.pretrain_steps
+    online_steps, round_steps = max(1, train.steps - pretrain_steps), flow.round_steps
+    # Under exact pacing each round sends the weights, which takes as long as many steps on a GPU.
+    slow_rounds = machine.gpu and machine.own_workers and flow.gamma == "auto"
+    if slow_rounds and "round_steps" not in flow.model_fields_set:
+        round_steps *= min(10, max(1, online_steps // 1000))
+    initial, ceiling = (
+        min(0.25, float(f"{count * round_steps / online_steps:.2g}")) for count in _TURNOVERS
+    )
+    # Where only one of the two was given, the other makes room for it.
+    if "gamma_initial" in flow.model_fields_set:
+        ceiling = max(ceiling, flow.gamma_initial)
+    if "gamma_ceiling" in flow.model_fields_set:
+        initial = min(initial, flow.gamma_ceiling)
+    views = len(pool.clean) * (8 if train.symmetry == "turns" else 2)
+    bearable = _USES_OF_A_VIEW * views / (train.steps * train.batch_size)
+    erased = min(1.0, pool.noise_levels[0] / _HEAVY_NOISE / _contrast(config))
+    every = min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100))
+    passes = _EVALUATION_SHARE * min(every, train.steps) * train.batch_size
+    samples = int(passes / sizing.passes_of(sample))
+    pixels = train.steps * train.batch_size * math.prod(pool.shape[1:])
+    green = min(1.0, _BOOSTED_PIXELS / pixels) * (config.network.kind == "spectral")
+    return {
+        "sample.boost": round(1 + 0.1 * green, 3),
+        "denoise.boost": round(1 + 0.15 * green, 3),
+        "train.pretrain_steps": pretrain_steps,
+        "flow.round_steps": round_steps,
+        "flow.detail_weight": round(erased * min(_MOST_DETAIL_WEIGHT, bearable), 3),
+        "flow.gamma_initial": initial,
+        "flow.gamma_ceiling": ceiling,
+        "eval.every": every,
+        "eval.samples": max(2, min(samples, 1000)),
+    }
+
+
+def _required(config: Config, asked: Settings, pool: Pool) -> Settings:
+    """What no preset can know."""
+    train, sigma, required = config.train, pool.noise_levels[0], Settings()
+    longest_warmup = train.steps // 4
+    if config.method == "sfbd":
+        length = math.ceil(max(1, train.steps - train.pretrain_steps) / _SFBD_ROUNDS)
+        length = config.flow.round_steps if "flow.round_steps" in asked else length
+        required |= {"flow.gamma": 1, "flow.pacing": "exact", "flow.lag": 0}
+        required["flow.round_steps"] = length
+        longest_warmup = length // 4  # Each round has a new optimiser.
+    required["train.warmup_steps"] = min(train.warmup_steps, longest_warmup)
+    preset, contrast = read_preset(config.preset), _contrast(config)
+    if "train.log_sigma_mean" in preset:
+        required["train.log_sigma_mean"] = round(train.log_sigma_mean + math.log(contrast), 3)
+    if "sample.sigma_min" in preset:
+        required["sample.sigma_min"] = round(preset["sample.sigma_min"] * contrast, 5)
+    if config.method == "ambient" and not len(pool.clean):  # Nothing teaches it below σ_n.
+        required |= {"sample.sigma_min": sigma, "denoise.sigma_min": sigma}
+    return required

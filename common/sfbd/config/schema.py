@@ -1,8 +1,11 @@
-"""Every setting of a run. `sfbd.config.resolve` fills in those whose default depends on the job."""
+"""Every setting of a run. `sfbd.config.resolve` fills in those whose default depends on the job.
+
+The docstring of each field is its entry in docs/settings.md.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from sfbd.errors import SfbdError
 from sfbd.flow.gamma import parse_gamma
@@ -13,90 +16,169 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0, le=1)]
 Levels = Annotated[int, Field(ge=1, le=2000)]
-SolverName = Literal["heun", "heun-slope", "euler", "multistep", "sde"]
+Multipliers = Annotated[tuple[Annotated[int, Field(ge=1, le=16)], ...], Field(max_length=8)]
+SolverName = Literal["heun", "heun-slope", "euler", "multistep", "multistep-sde", "sde"]
 Method = Literal["online", "sfbd", "ambient", "consistency", "clean"]
+Symmetry = Literal["none", "mirror", "turns"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def check(self) -> None:
+        """Raise ValueError if the section's settings do not agree."""
+
+    @model_validator(mode="after")
+    def _checked(self, info: ValidationInfo) -> Self:
+        if not (info.context or {}).get("partial"):
+            self.check()
+        return self
 
 
 class Network(Section):
-    kind: Literal["compact", "ddpm++", "ncsn++", "diffusers"] = "compact"
+    kind: Literal["spectral", "compact", "ddpm++", "ncsn++", "diffusers"] = "spectral"
+    """The family. Only `spectral` has the Wiener filter as its skip connection."""
     width: Annotated[int, Field(ge=16, le=1024, multiple_of=16)] = 32
-    multipliers: Annotated[tuple[Annotated[int, Field(ge=1, le=16)], ...], Field(max_length=8)] = (
-        1,
-    )
+    """Channels at the finest level."""
+    multipliers: Multipliers = (1,)
+    """Each level's channels, as multiples of the width."""
     blocks: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1,)
+    """Residual blocks at each level."""
     patch: Annotated[int, Field(ge=1, le=16)] = 1
+    """The side of the squares of pixels that `spectral` and `compact` work on."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of each block's features that training drops."""
     diffusers: dict[str, Any] | None = None
+    """The configuration of a network from `--init`."""
 
-    @model_validator(mode="after")
-    def _one_entry_a_level(self) -> Self:
+    def check(self) -> None:
         if not self.blocks or len(self.blocks) != len(self.multipliers):
             raise ValueError("multipliers and blocks need one entry each for every level")
-        return self
 
 
 class Scale(Section):
     """What the preconditioning assumes of clean pixels."""
 
     mean: float = 0.0
+    """The mean of clean pixels."""
     sigma_data: Positive = 0.5
+    """Their standard deviation."""
 
 
 class Solver(Section):
     solver: SolverName = "heun"
-    levels: Levels = 3
+    """How to go from one noise level to the next."""
+    levels: Levels = 4
+    """Noise levels on the way down. Heun takes two evaluations a level, and the others one."""
     sigma_min: Positive = 0.02
+    """The last level."""
     rho: Annotated[float, Field(ge=1, le=100)] = 7.0
+    """Levels are evenly spaced in σ to the power 1/ρ."""
+    tilt: Share = 0.7
+    """For `heun`: 0 averages the two predictions, and 1 the two slopes."""
+    boost: Annotated[float, Field(gt=0, le=4)] = 1.0
+    """Scales what the network adds to the Gaussian's estimate."""
 
 
 class Sampler(Solver):
-    solver: SolverName = "multistep"
-    levels: Levels = 10
-    sigma_min: Positive = 0.07
+    solver: SolverName = "multistep-sde"
+    """How to go from one noise level to the next."""
+    levels: Levels = 18
+    """Noise levels on the way down. Heun takes two evaluations a level, and the others one."""
+    sigma_min: Positive = 0.03
+    """The last level."""
     sigma_max: Positive = 60.0
+    """The first level."""
+    guidance: Annotated[float, Field(ge=0, le=100)] = 1.5
+    """How firmly a sample keeps to its class. 1 is no guidance."""
+    guidance_sigma: Annotated[float, Field(ge=0)] = 0.0
+    """Guidance applies above this level, where shapes are decided."""
 
 
 class Training(Section):
     steps: Count = 1
+    """All optimiser steps, with pretraining."""
+    seconds: Positive | None = None
+    """`--time`: the time to which the steps and the network are fitted, unless steps are given."""
     pretrain_steps: Natural = 0
+    """Steps before the first fill."""
     pretrain: Literal["ambient", "clean"] = "ambient"
-    batch_size: Annotated[int, Field(ge=1, le=65536)] = 64
+    """Whether pretraining uses the noisy images too, or the clean ones alone."""
+    batch_size: Annotated[int, Field(ge=1, le=65536)] = 32
+    """Images a step, over all ranks."""
     micro_batch: Count = 64
+    """Images a pass on one rank. Lower it if memory runs out."""
     optimizer: Literal["muon", "adam", "radam"] = "muon"
-    learning_rate: Positive = 6e-3
-    muon_learning_rate: Positive = 3e-2
+    """`muon` moves the hidden weights, and leaves the rest to Adam."""
+    learning_rate: Positive = 4e-3
+    """Adam's and RAdam's."""
+    muon_learning_rate: Positive = 2e-2
+    """Muon's."""
+    weight_decay: Share = 0.1
+    """On the weights that Muon moves, as a share of its learning rate."""
     warmup_steps: Natural = 30
-    cooldown: Share = 0.5
+    """Steps over which the learning rate rises."""
+    cooldown: Share = 0.8
+    """The last share of the run, over which the learning rate falls to zero."""
     ema_images: Positive = 500_000
+    """The half-life of the averaged weights."""
     ema_ramp: Positive = 0.04
+    """That half-life is at most this share of the images seen so far."""
     log_sigma_mean: Annotated[float, Field(ge=-10, le=10)] = -0.7
+    """The mean of ln σ in training."""
     log_sigma_std: Annotated[float, Field(gt=0, le=5)] = 1.3
+    """Its standard deviation."""
     saturate: bool = True
+    """Whether a prediction may overshoot black or white at no cost."""
     augment: Share = 0.0
+    """The probability of each of EDM's augmentations."""
+    symmetry: Symmetry = "none"
+    """Whether every image is mirrored, or also turned, at random. The network is told."""
     jitter: Share = 0.0
+    """The share of uses of a clean image that mirror, shift and zoom it. The network is told."""
+    jitter_zoom: Share = 0.15
+    """The most by which jitter zooms, as a logarithm."""
+    jitter_contrast: Share = 0.25
+    """The most by which jitter changes contrast, as a logarithm."""
     label_dropout: Share = 0.1
+    """The share of images trained on without their class, which guidance needs."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """Of the network's arithmetic. `auto` is the fastest that the device has."""
     compile: Literal["auto", "off", "on", "graphs"] = "auto"
+    """`auto` compiles for long runs on a GPU. `graphs` adds CUDA graphs."""
 
 
 class Flow(Section):
     gamma: Rate | Literal["auto"] = "auto"
+    """γ, the share of the cache that a round refreshes."""
     gamma_initial: Rate = 0.01
+    """γ₀, where adaptive γ starts."""
     gamma_ceiling: Rate = 0.02
+    """Γ, the most that it reaches."""
     gamma_memory: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """ρ, the share of its average of KID² that an evaluation keeps."""
     round_steps: Count = 20
+    """m, the steps of a round."""
     clean_weight: Share = 0.0
+    """α, the clean images' share at every noise level."""
     detail_weight: Share = 0.0
+    """Their share below σ_n. It fades out at twice σ_n."""
+    ambient: bool = True
+    """Whether the noisy images take the cache's place above σ_n."""
     pacing: Literal["exact", "async"] = "exact"
+    """`exact` waits for the denoisers, so that a run repeats. `async` takes what has arrived."""
     lag: Annotated[int, Field(ge=0, le=8)] = 1
+    """Under `exact`, the rounds between asking for samples and using them."""
     task_size: Count = 128
+    """Images in a denoiser's task."""
     weight_reuse_steps: Natural = 100
+    """Under `async`, how old a denoiser's weights may be before it fetches new ones."""
     retry_seconds: Positive = 10.0
+    """After this, an unanswered task is offered to another worker too."""
     stall_seconds: Positive = 60.0
+    """Under `async`, training waits once no sample has come for this long."""
 
     @field_validator("gamma", mode="before")
     @classmethod
@@ -106,26 +188,53 @@ class Flow(Section):
         except SfbdError as error:
             raise ValueError(str(error)) from None
 
+    def check(self) -> None:
+        if self.gamma_initial > self.gamma_ceiling:
+            raise ValueError(
+                f"gamma_initial, {self.gamma_initial}, is above gamma_ceiling, {self.gamma_ceiling}"
+            )
+
 
 class Evaluation(Section):
     every: Natural = 0
+    """Steps between evaluations. 0 is none."""
     samples: Annotated[int, Field(ge=2, le=10_000)] = 128
+    """Images generated for each."""
     extractor: Literal["auto", "inception", "resnet18", "random"] = "auto"
+    """KID's features. `auto` is `inception` on a GPU and `random` on a CPU."""
     weights: str | None = None
+    """A file of the extractor's weights, in place of a download."""
+
+
+class Privacy(Section):
+    hold_out: Natural = 0
+    """Noisy images that are never trained on, against which membership is measured."""
+    limit: Annotated[float, Field(ge=0.5, le=1)] = 0.6
+    """The membership AUC at which the run ends and keeps its last model. 1 lifts the limit."""
+    private_share: Rate = 1.0
+    """The share of each batch that may come from private images. Clean ones take the rest."""
 
 
 class Checkpoints(Section):
     every_seconds: Positive = 60.0
+    """The time between checkpoints."""
     keep: Annotated[int, Field(ge=2)] = 2
+    """How many of the newest are kept."""
     retry_seconds: Annotated[float, Field(ge=0)] = 120.0
+    """How long a run that is ending tries to save, as on a full disk."""
 
 
 class Config(Section):
     preset: str
+    """The preset that the other settings change."""
     method: Method = "online"
+    """Which member of the family to train with."""
     seed: Natural = 0
+    """For the weights and the batches."""
     init: str | None = None
+    """A model to start from."""
     conditional: bool = True
+    """Whether to use the dataset's classes."""
     network: Network = Network()
     scale: Scale = Scale()
     train: Training = Training()
@@ -133,8 +242,23 @@ class Config(Section):
     denoise: Solver = Solver()
     sample: Sampler = Sampler()
     eval: Evaluation = Evaluation()
+    privacy: Privacy = Privacy()
     checkpoint: Checkpoints = Checkpoints()
 
     @property
     def has_cache(self) -> bool:
         return self.method in ("online", "sfbd")
+
+    def check(self) -> None:
+        train = self.train
+        if self.method == "sfbd" and (self.flow.gamma, self.flow.lag) != (1, 0):
+            raise ValueError(
+                "--method sfbd refreshes the whole cache at once: its γ is 1 and its lag 0"
+            )
+        if self.method == "consistency" and self.denoise.levels < 2:
+            raise ValueError("--method consistency follows a path: denoise.levels is at least 2")
+        if self.has_cache and train.pretrain_steps > train.steps:
+            raise ValueError(
+                f"--steps counts pretraining too: {train.steps} is fewer than the "
+                f"{train.pretrain_steps} of --pretrain-steps"
+            )

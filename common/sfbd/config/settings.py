@@ -1,6 +1,7 @@
 """Settings as people give them: presets, TOML files and KEY=VALUE pairs."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -17,9 +18,11 @@ Settings = dict[str, Any]
 """Values by dotted key, such as `train.steps`."""
 
 _PRESETS = files("sfbd.config") / "presets"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _SHORTCUTS = {
     "gamma": "flow.gamma",
     "steps": "train.steps",
+    "time": "train.seconds",
     "pretrain_steps": "train.pretrain_steps",
     "batch_size": "train.batch_size",
 }
@@ -67,14 +70,34 @@ def read_pair(pair: str) -> Settings:
         return {key: text}
 
 
+def parse_duration(time: str | float) -> float:
+    """Seconds, from a number of them or from text such as 15m, 1.5h or 1h30m."""
+    if not isinstance(time, str):
+        return time
+    part = r"(\d+(?:\.\d+)?) ?(s|m|h|d)(?:ec|in|r|ins|ours?)? ?"
+    if not re.fullmatch(f"(?:{part})+", text := time.strip().lower()):
+        raise SfbdError(f"--time needs a number and a unit, such as 90s, 15m or 2h, not {time!r}")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
+
+
 def gather(file: Path | None, settings: Mapping[str, Any], **shortcuts: Any) -> Settings:
     """All that was asked for: options such as `steps` beat `settings`, which beat the file."""
+    if shortcuts.get("time") is not None:
+        if shortcuts.get("steps") is not None:
+            raise SfbdError("give --steps or --time, not both")
+        shortcuts["time"] = parse_duration(shortcuts["time"])
     named = {_SHORTCUTS.get(k, k): value for k, value in shortcuts.items() if value is not None}
-    return (read_file(file) if file else {}) | flatten(settings) | named
+    given = (read_file(file) if file else {}) | flatten(settings)
+    if "train.seconds" in named:
+        given.pop("train.steps", None)
+    return given | named
 
 
-def validate(settings: Settings) -> Config:
-    """The configuration, or an error that names the first bad key."""
+def validate(settings: Settings, *, whole: bool = True) -> Config:
+    """The configuration, or an error that names the first bad key.
+
+    Unless it is `whole`, the rules between settings are not applied.
+    """
     known = settings_of(Config(preset=""))
     tree: dict[str, Any] = {}
     for key, value in settings.items():
@@ -83,12 +106,13 @@ def validate(settings: Settings) -> Config:
         section, _, name = key.rpartition(".")
         (tree.setdefault(section, {}) if section else tree)[name] = value
     try:
-        return Config.model_validate(tree)
+        return Config.model_validate(tree, context={"partial": not whole})
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"][:2]))
         given = f" = {settings[key]!r}" if key in settings else ""
-        raise SfbdError(f"{key}{given}: {fault['msg'].removeprefix('Value error, ')}") from None
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise SfbdError(f"{key}{given}: {cause}" if key else cause) from None
 
 
 def _nearest(key: str, known: Settings) -> str:

@@ -1,17 +1,23 @@
 """The datasets of one run, as one clean set and one noisy set with a σ for each image."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch.nn import functional as F
 
-from sfbd.config.schema import Scale
+from sfbd.config.schema import Method, Scale, Symmetry
 from sfbd.data.dataset import Dataset
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 
 _SURVEY_VALUES = 1 << 22
+_SYMMETRY_SIDE = 8
+_MOST_ASYMMETRY = 0.13
+"""Of what a flip changes in an image, the share that it may change in the class's mean."""
 
 
 @dataclass(frozen=True)
@@ -39,54 +45,103 @@ class ImageSet:
         count = min(len(self), most, affordable)
         return np.arange(count) * len(self) // max(count, 1)
 
+    @cached_property
+    def scale(self) -> Scale:
+        """The clean pixels' mean and deviation: the noise's variance is known, and subtracted."""
+        indices = self.survey()
+        values = self.read(indices).astype(np.float64).reshape(len(indices), -1)
+        noise = np.square(self.sigmas[indices], dtype=np.float64)
+        weights = (noise + 0.25) ** -2  # Noisier images say less.
+        mean = np.average(values.mean(1), weights=weights)
+        variance = np.average(np.square(values - mean).mean(1) - noise, weights=weights)
+        return Scale(mean=round(mean, 3), sigma_data=round(max(variance, 0.02**2) ** 0.5, 3))
+
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        """The flips and turns that leave every class's mean image as it is, but for chance."""
+        indices = self.survey()
+        images = torch.from_numpy(self.read(indices)).float()
+        coarse = F.adaptive_avg_pool2d(images, _SYMMETRY_SIDE).double().numpy()
+        labels = self.labels[indices] + 1
+        sizes = np.bincount(labels)
+
+        def unchanged_by(changed: np.ndarray) -> bool:
+            gaps = (changed - coarse).reshape(len(coarse), -1)
+            sums = np.zeros((len(sizes), gaps.shape[1]))
+            np.add.at(sums, labels, gaps)
+            # The products of two images of one class: an unbiased square of the class's mean gap.
+            products = np.square(sums).sum(1) - np.bincount(labels, np.square(gaps).sum(1))
+            shared = (products / (sizes - 1).clip(min=1)).sum()
+            return bool(shared < _MOST_ASYMMETRY * np.square(gaps).sum())
+
+        if not unchanged_by(coarse[..., ::-1]):
+            return "none"
+        turns = unchanged_by(coarse[..., ::-1, :]) and unchanged_by(coarse.swapaxes(2, 3))
+        return "turns" if turns else "mirror"
+
 
 class Pool:
-    """Noisy images are in order of rising σ, and an image's index is its slot in the cache."""
+    """Noisy images are in order of rising σ, and an image's index is its slot in the cache.
 
-    def __init__(self, datasets: Sequence[Dataset], *, conditional: bool = True) -> None:
+    `hold_out` of them are set apart as `held_out`, and nothing else in the pool depends on those.
+    """
+
+    def __init__(
+        self, datasets: Sequence[Dataset], *, conditional: bool = True, hold_out: int = 0
+    ) -> None:
         _check(datasets)
         datasets = sorted(datasets, key=lambda dataset: (dataset.sigma, dataset.fingerprint))
-        self._datasets, self.shape = datasets, datasets[0].shape
+        self.datasets, self.shape = datasets, datasets[0].shape
+        self.private = sum(len(dataset.noisy) for dataset in datasets)
+        if hold_out >= self.private:
+            raise SfbdError(f"privacy.hold_out must be under the {self.private:,} noisy images")
+        ranges = {dataset.value_range for dataset in datasets}
+        self.value_range = ranges.pop() if len(ranges) == 1 else None
         self.fingerprints = [dataset.fingerprint for dataset in datasets]
         self.noise_levels = sorted({dataset.sigma for dataset in datasets})
         names = sorted({name for d in datasets for name in d.classes}) if conditional else []
         label_of = {name: label for label, name in enumerate(names)}
 
-        def join(parts: list[tuple[Dataset, np.ndarray, np.ndarray | None, float]]) -> ImageSet:
-            sigmas, labels = [], []
-            for dataset, images, own, sigma in parts:
-                sigmas.append(np.full(len(images), sigma, np.float32))
+        def join(rows: Sequence[slice | np.ndarray], *, clean: bool = False) -> ImageSet:
+            parts, sigmas, labels = [], [], []
+            for dataset, chosen in zip(datasets, rows, strict=True):
+                parts.append((dataset.clean if clean else dataset.noisy)[chosen])
+                sigmas.append(np.full(len(parts[-1]), 0 if clean else dataset.sigma, np.float32))
+                own = dataset.clean_labels if clean else dataset.noisy_labels
                 if own is None or not names:
-                    labels.append(np.full(len(images), -1))
+                    labels.append(np.full(len(parts[-1]), -1))
                 else:
-                    labels.append(np.array([*map(label_of.get, dataset.classes), -1])[own])
-            return ImageSet([p[1] for p in parts], np.concatenate(sigmas), np.concatenate(labels))
+                    labels.append(np.array([*map(label_of.get, dataset.classes), -1])[own[chosen]])
+            return ImageSet(parts, np.concatenate(sigmas), np.concatenate(labels))
 
-        self.noisy = join([(d, d.noisy, d.noisy_labels, d.sigma) for d in datasets])
-        self.clean = join([(d, d.clean, d.clean_labels, 0.0) for d in datasets])
+        # A dataset's order is random, so its last images are a fair sample.
+        ends = [len(d.noisy) - hold_out * len(d.noisy) // self.private for d in datasets]
+        self.noisy = join([slice(end) for end in ends])
+        self.held_out = join([slice(end, None) for end in ends])
+        self.clean = join(_new_clean_rows(datasets), clean=True)
         labels = np.concatenate([self.noisy.labels, self.clean.labels])
         counts = np.bincount(labels + 1, minlength=len(names) + 1)[1:]
         self.classes = dict(zip(names, counts.tolist(), strict=True))
 
-    def without_classes(self) -> "Pool":
-        return Pool(self._datasets, conditional=False)
+    def arranged(self, *, conditional: bool, hold_out: int) -> "Pool":
+        return Pool(self.datasets, conditional=conditional, hold_out=hold_out)
 
-    @cached_property
-    def scale(self) -> Scale:
-        """The clean pixels' mean and deviation: the noise's variance is known, and subtracted."""
-        total = square = count = 0.0
-        for images in (self.clean, self.noisy):
-            indices = images.survey()
-            values = images.read(indices).astype(np.float64)
-            variances = np.square(images.sigmas[indices], dtype=np.float64)[:, None, None, None]
-            # Noisier images say less.
-            weights = np.broadcast_to((variances + 0.01) ** -2, values.shape)
-            total += (weights * values).sum()
-            square += (weights * (values**2 - variances)).sum()
-            count += weights.sum()
-        mean = total / count
-        deviation = max(square / count - mean**2, 0.02**2) ** 0.5
-        return Scale(mean=round(mean, 3), sigma_data=round(deviation, 3))
+    def teachers(self, method: Method) -> ImageSet:
+        """The images whose distribution a run learns."""
+        return self.clean if method == "clean" and len(self.clean) else self.noisy
+
+
+def _new_clean_rows(datasets: Sequence[Dataset]) -> list[slice | np.ndarray]:
+    """Each dataset's clean images that no earlier one has: sites may share a public set."""
+    if len(datasets) == 1:
+        return [slice(None)]
+    seen, rows = set[bytes](), list[slice | np.ndarray]()
+    for dataset in datasets:
+        digests = [hashlib.sha256(image).digest() for image in dataset.clean]
+        new = np.flatnonzero([digest not in seen for digest in digests])
+        rows.append(slice(None) if len(new) == len(digests) else new)
+        seen.update(digests)
+    return rows
 
 
 def _check(datasets: Sequence[Dataset]) -> None:

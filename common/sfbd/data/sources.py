@@ -37,8 +37,6 @@ class Item(NamedTuple):
 
     position: int
     name: str
-    folders: tuple[str, ...]
-    """The folders that lead to it, or its stated label. `image_classes` gives its class."""
     pixels: np.ndarray
     """float32 C x H x W on the pixel scale."""
     enlarged: bool
@@ -113,7 +111,6 @@ class Source:
             return Item(
                 position,
                 entry.name,
-                self.listing.folders(entry.tag) if entry.tag else (),
                 fit(picture, self.shape, scale, self.clip),
                 size[0] < self.shape[1] or size[1] < self.shape[2],
                 picture.place,

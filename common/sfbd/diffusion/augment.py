@@ -1,4 +1,7 @@
-"""Augmentation: the labelled kind that does not leak, and jitter for scarce clean images."""
+"""Augmentation that does not leak: the network is told what was done, and sampling asks for none.
+
+Each function returns the images and its labels, a row for each image.
+"""
 
 import math
 
@@ -6,56 +9,69 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-AUGMENT_LABELS = 9
-_JITTER_SHIFT, _JITTER_ZOOM = 0.09, 0.18
-_JITTER_CONTRAST = 0.6, 1.2
+from sfbd.config.schema import Training
+
+_JITTER_SHIFT = 0.04
+"""As a share of the side. A larger one would teach the model the padding."""
 
 
-def augment(images: Tensor, noisy: Tensor, probability: float) -> tuple[Tensor, Tensor]:
-    """The augmented images and their labels (Karras et al. 2022, appendix F.2).
-
-    The network is told what was done to each image, and sampling asks for "nothing".
-    Images marked `noisy` are only flipped: interpolation would lower their noise level.
-    """
+def augment(
+    train: Training, images: Tensor, noisy: Tensor, jittered: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Images marked `noisy` are only flipped and turned: interpolation would lower their noise."""
     count, device = len(images), images.device
-    if probability == 0:
-        return images, images.new_zeros(count, AUGMENT_LABELS)
-    chosen = torch.rand(5, count, device=device) < probability
-    mirror, upend = torch.rand(2, count, device=device) < 0.5
-    upend &= chosen[0]
-    warps = chosen[1:] & ~noisy
-    zoomed, turned, stretched, shifted = warps
+    chosen = torch.rand(5, count, device=device) < train.augment
+    mirror, upend, transpose = torch.rand(3, count, device=device) < 0.5
+    turns = train.symmetry == "turns"
+    mirror &= jittered | (train.augment > 0 or train.symmetry != "none")
+    upend &= chosen[0] | turns
+    transpose &= turns and images.shape[2] == images.shape[3]
+
+    jitters, warps = images.new_zeros(count, 5), images.new_zeros(count, 7)
+    if train.jitter:
+        images, jitters = jitter(images, jittered, train.jitter_zoom, train.jitter_contrast)
+    images = _where(mirror, images.flip(3), images)
+    images = _where(upend, images.flip(2), images)
+    if turns and images.shape[2] == images.shape[3]:
+        images = _where(transpose, images.mT, images)
+    if train.augment:
+        images, warps = warp(images, chosen[1:] & ~noisy)
+    flips = torch.stack([mirror, upend, transpose], 1).float()
+    return images.contiguous(), torch.cat([flips[:, :2], warps, flips[:, 2:], jitters], 1)
+
+
+def warp(images: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """Zoom, turn, stretch and shift, as `chosen` says (Karras et al. 2022, appendix F.2)."""
+    count, device = len(images), images.device
+    zoomed, turned, stretched, shifted = chosen
     zoom, stretch, right, down = torch.randn(4, count, device=device)
     turn, axis = (2 * torch.rand(2, count, device=device) - 1) * math.pi
     zoom, turn, stretch = zoom * zoomed, turn * turned, stretch * stretched
     shift = torch.stack([right, down], 1) * shifted[:, None]
-
-    images = torch.where(mirror[:, None, None, None], images.flip(3), images)
-    images = torch.where(upend[:, None, None, None], images.flip(2), images)
     scales = 2 ** (0.2 * torch.stack([zoom + stretch, zoom - stretch], 1))
     linear = _rotation(turn + axis) @ (scales[:, :, None] * _rotation(-axis))
-    images = torch.where(
-        warps.any(0)[:, None, None, None], _warp(images, linear, shift / 4), images
-    )
-    labels = [mirror, upend, zoom, turn.cos() - 1, turn.sin()]
+    labels = [zoom, turn.cos() - 1, turn.sin()]
     labels += [stretch * (2 * axis).cos(), stretch * (2 * axis).sin(), *shift.T]
-    return images, torch.stack([label.float() for label in labels], 1)
+    return _where(
+        chosen.any(0), _resample(images, linear, shift / 4, "bicubic"), images
+    ), torch.stack(labels, 1)
 
 
-def jitter(images: Tensor) -> Tensor:
-    """Mirror, shift, zoom and change contrast, so that a few images show many local patterns.
+def jitter(images: Tensor, chosen: Tensor, zoom: float, contrast: float) -> tuple[Tensor, Tensor]:
+    """Shift, zoom and change contrast a little, so that a few images show many local patterns.
 
-    The network is not told. Pixels are moved whole, since interpolation would teach it blur.
+    Pixels are moved whole, since interpolation would teach the model blur.
     """
-    side, wide, tall, right, down = images.new_empty(5, len(images)).uniform_(-1, 1)
-    contrast = images.new_empty(len(images), 1, 1, 1).uniform_(*_JITTER_CONTRAST)
-    zoom = torch.stack([side.sign() * (_JITTER_ZOOM * wide).exp(), (_JITTER_ZOOM * tall).exp()], 1)
-    shift = 2 * _JITTER_SHIFT * torch.stack([right, down], 1)
-    matrix = torch.cat([zoom.diag_embed(), shift[:, :, None]], 2)
-    grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
-    moved = F.grid_sample(images, grid, "nearest", "reflection", align_corners=False)
+    draws = images.new_empty(len(images), 5).uniform_(-1, 1) * chosen[:, None]
+    linear = (zoom * draws[:, :2]).exp().diag_embed()
+    moved = _resample(images, linear, 2 * _JITTER_SHIFT * draws[:, 2:4], "nearest")
     darkest = moved.amin((1, 2, 3), keepdim=True)
-    return darkest.lerp(moved, contrast).clamp(-1, 1)
+    moved = darkest.lerp(moved, (contrast * draws[:, 4]).exp().view(-1, 1, 1, 1)).clamp(-1, 1)
+    return _where(chosen, moved, images), draws
+
+
+def _where(rows: Tensor, changed: Tensor, images: Tensor) -> Tensor:
+    return torch.where(rows[:, None, None, None], changed, images)
 
 
 def _rotation(angle: Tensor) -> Tensor:
@@ -63,11 +79,11 @@ def _rotation(angle: Tensor) -> Tensor:
     return torch.stack([cos, -sin, sin, cos], 1).view(-1, 2, 2)
 
 
-def _warp(images: Tensor, linear: Tensor, shift: Tensor) -> Tensor:
+def _resample(images: Tensor, linear: Tensor, shift: Tensor, mode: str) -> Tensor:
     matrix = torch.cat([linear, shift[:, :, None]], 2)
     # The grid runs from -1 to 1 along both sides, so a rotation has to allow for their ratio.
     aspect = images.shape[2] / images.shape[3]
     matrix[:, 0, 1] *= aspect
     matrix[:, 1, 0] /= aspect
     grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
-    return F.grid_sample(images, grid, "bicubic", "reflection", align_corners=False).clamp(-1, 1)
+    return F.grid_sample(images, grid, mode, "reflection", align_corners=False).clamp(-1, 1)

@@ -6,22 +6,22 @@ from torch import Tensor
 from sfbd.diffusion.solvers import Denoise, diffuse_back, noise_grid, sde
 
 
-def add_noise(images: Tensor, floor: Tensor, sigma: Tensor) -> Tensor:
-    """Eq. 2: raise images that already hold noise of level `floor` to level `sigma`."""
-    return images + (sigma.square() - floor.square()).sqrt() * torch.randn_like(images)
+def add_noise(images: Tensor, held: Tensor, sigma: Tensor, noise: Tensor) -> Tensor:
+    """Eq. 2: raise images that already hold noise of level `held` to level `sigma`."""
+    return images + (sigma.square() - held.square()).sqrt() * noise
 
 
 def denoising_loss(
-    prediction: Tensor, x: Tensor, images: Tensor, floor: Tensor, sigma: Tensor, sigma_data: float
+    prediction: Tensor, x: Tensor, images: Tensor, held: Tensor, sigma: Tensor, spectrum: Tensor
 ) -> Tensor:
-    """Ambient score matching, for each image. With a `floor` of zero it is the EDM loss, Eq. 4.
+    """Ambient score matching, for each image. With `held` at zero it is the EDM loss, Eq. 4.
 
     If `prediction` is E[clean | x], then (1 − r) prediction + r x is E[images | x], where
-    r = floor² / σ². The weight is one over the variance of `images` given x for Gaussian data:
-    at a floor of zero, that is EDM's λ(σ).
+    r = held² / σ². The weight is one over the variance of `images` given x for Gaussian data
+    with the variances `spectrum`: for white data and `held` at zero, that is EDM's λ(σ).
     """
-    known, total = floor.square(), sigma.square()
-    variance = (sigma_data**2 + known) * (total - known) / (sigma_data**2 + total)
+    known, total = held.square(), sigma.square()
+    variance = (total - known) * ((spectrum + known) / (spectrum + total)).mean((1, 2, 3), True)
     error = prediction.lerp(x, known / total) - images
     return (error.square() / variance).mean((1, 2, 3))
 
@@ -37,12 +37,12 @@ def saturate(prediction: Tensor) -> Tensor:
 
 
 def consistency_pair(
-    denoise: Denoise, noisy: Tensor, floor: Tensor, sigma: Tensor, sigma_min: float, levels: int
+    denoise: Denoise, noisy: Tensor, held: Tensor, sigma: Tensor, sigma_min: float, levels: int
 ) -> tuple[Tensor, Tensor]:
-    """The input and target of Eq. 6 at r = 0, for σ below `floor`: two points of one path."""
+    """The input and target of Eq. 6 at r = 0, for σ below `held`: two points of one path."""
 
     def noise() -> Tensor:
         return torch.randn_like(noisy)
 
-    x = diffuse_back(denoise, noisy, noise_grid(floor, sigma, levels), noise)
+    x = diffuse_back(denoise, noisy, noise_grid(held, sigma, levels), noise)
     return x, sde(denoise, x, noise_grid(sigma, sigma_min, levels), noise)

@@ -5,10 +5,13 @@ with one step from the last level to zero, which is the prediction D(x, σ) itse
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor
+
+from sfbd.config.schema import Solver, SolverName
 
 Denoise = Callable[[Tensor, Tensor], Tensor]
 """D(x, σ)."""
@@ -31,44 +34,47 @@ def euler(denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise) -> Tensor:
     return denoise(x, grid[-1])
 
 
-def heun(denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise) -> Tensor:
-    """Heun's method, averaging the two predictions. It errs towards smoothness."""
+def heun(denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise, tilt: float = 0.0) -> Tensor:
+    """Heun's method. From σ to σ', the second prediction has the weight ½ (σ / σ')^tilt.
+
+    A tilt of 0 averages the predictions, and loses variance in weak directions. A tilt of 1
+    averages the slopes (Karras et al. 2022, Algorithm 1), and adds it. The flow amplifies either.
+    """
     for sigma, lower in pairwise(grid):
         here = denoise(x, sigma)
         there = denoise(here.lerp(x, lower / sigma), lower)
-        x = ((here + there) / 2).lerp(x, lower / sigma)
+        x = here.lerp(there, (sigma / lower) ** tilt / 2).lerp(x, lower / sigma)
     return denoise(x, grid[-1])
 
 
-def heun_slope(denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise) -> Tensor:
-    """Heun's method, averaging the two slopes (Karras et al. 2022, Algorithm 1).
-
-    It overstates the variance of flat directions, which the flow amplifies into grain.
-    """
-    for sigma, lower in pairwise(grid):
-        slope = (x - denoise(x, sigma)) / sigma
-        guess = x + (lower - sigma) * slope
-        x = x + (lower - sigma) * (slope + (guess - denoise(guess, lower)) / lower) / 2
-    return denoise(x, grid[-1])
-
-
-def multistep(denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise) -> Tensor:
-    """Second order at one evaluation a level: DPM-Solver++(2M) (Lu et al. 2022, Algorithm 2)."""
+def multistep(
+    denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise, stochastic: bool = False
+) -> Tensor:
+    """Second order at one evaluation a level: DPM-Solver++(2M) (Lu et al. 2022), or its SDE."""
     earlier: tuple[Tensor, Tensor] | None = None
     for sigma, lower in pairwise(grid):
         target = prediction = denoise(x, sigma)
         stride = (sigma / lower).log().clamp(min=1e-12)
         if earlier is not None:
             target = prediction + (prediction - earlier[0]) * stride / (2 * earlier[1])
-        x, earlier = target.lerp(x, lower / sigma), (prediction, stride)
+        earlier = prediction, stride
+        if stochastic:
+            x = _step_back(x, target, sigma, lower, noise)
+        else:
+            x = target.lerp(x, lower / sigma)
     return denoise(x, grid[-1])
 
 
+def _step_back(x: Tensor, target: Tensor, sigma: Tensor, lower: Tensor, noise: Noise) -> Tensor:
+    """One step of the backward SDE, exact if D stays at `target`."""
+    kept = (lower / sigma).square().clamp(max=1)
+    return target.lerp(x, kept) + lower * (1 - kept).sqrt() * noise()
+
+
 def diffuse_back(denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise) -> Tensor:
-    """The backward SDE of Eq. 3 as far as the last level, each step exact for a constant D."""
+    """The backward SDE of Eq. 3, as far as the last level."""
     for sigma, lower in pairwise(grid):
-        kept = (lower / sigma).square().clamp(max=1)
-        x = denoise(x, sigma).lerp(x, kept) + lower * (1 - kept).sqrt() * noise()
+        x = _step_back(x, denoise(x, sigma), sigma, lower, noise)
     return x
 
 
@@ -77,10 +83,15 @@ def sde(denoise: Denoise, x: Tensor, grid: Tensor, noise: Noise) -> Tensor:
     return denoise(diffuse_back(denoise, x, grid, noise), grid[-1])
 
 
-SOLVERS: dict[str, Callable[[Denoise, Tensor, Tensor, Noise], Tensor]] = {
-    "euler": euler,
-    "heun": heun,
-    "heun-slope": heun_slope,
-    "multistep": multistep,
-    "sde": sde,
-}
+def solve(settings: Solver, denoise: Denoise, x: Tensor, start: Tensor, noise: Noise) -> Tensor:
+    """Carry x from the levels `start` to zero."""
+    solvers: dict[SolverName, Callable[[Denoise, Tensor, Tensor, Noise], Tensor]] = {
+        "euler": euler,
+        "heun": partial(heun, tilt=settings.tilt),
+        "heun-slope": partial(heun, tilt=1.0),
+        "multistep": multistep,
+        "multistep-sde": partial(multistep, stochastic=True),
+        "sde": sde,
+    }
+    grid = noise_grid(start, settings.sigma_min, settings.levels, settings.rho)
+    return solvers[settings.solver](denoise, x, grid, noise)

@@ -11,11 +11,12 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
-from sfbd.config.schema import Natural, Network, Sampler, Scale, Section, Solver
+from sfbd.config.schema import Config, Natural, Network, Sampler, Scale, Section, Solver
+from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.output.staging import MODEL_WEIGHTS
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, WEIGHTS = "config.json", MODEL_WEIGHTS
 NEXT_CONFIG = f".{CONFIG}.next"
 """There from just before a trainer replaces the weights until it becomes CONFIG."""
@@ -33,6 +34,24 @@ class ModelSpec(Section):
     scale: Scale
     denoise: Solver
     sample: Sampler
+    noise_levels: tuple[float, ...] = ()
+    """The σ of its datasets. Format 1 did not record them."""
+    value_range: tuple[float, float] | None = None
+    """Black and white in a source deeper than 8 bits."""
+
+    @classmethod
+    def of(cls, config: Config, pool: Pool) -> Self:
+        return cls(
+            shape=pool.shape,
+            classes=pool.classes,
+            unlabelled=int((pool.noisy.labels < 0).sum()),
+            network=config.network,
+            scale=config.scale,
+            denoise=config.denoise,
+            sample=config.sample,
+            noise_levels=tuple(pool.noise_levels),
+            value_range=pool.value_range,
+        )
 
 
 @dataclass(frozen=True)
@@ -58,10 +77,10 @@ class ModelFiles:
             if fields["format"] > FORMAT:
                 raise SfbdError(
                     f"{name} has format {fields['format']}, and this version of sfbd reads "
-                    f"format {FORMAT}: upgrade sfbd"
+                    f"up to format {FORMAT}: upgrade sfbd"
                 )
             checksum = fields.pop("checksum")
-            spec = ModelSpec.model_validate({k: v for k, v in fields.items() if k != "format"})
+            spec = ModelSpec.model_validate(_migrated(fields))
             weights = safetensors.numpy.load(self.weights)
         except (ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError):
             raise SfbdError(f"{name} is damaged, or not an sfbd model") from None
@@ -100,6 +119,13 @@ class ModelFiles:
 
     def by_name(self) -> dict[str, bytes]:
         return {CONFIG: self.config, WEIGHTS: self.weights}
+
+
+def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    spec = {key: value for key, value in fields.items() if key != "format"}
+    if fields["format"] == 1:  # Its Heun averaged the predictions.
+        spec |= {key: spec[key] | {"tilt": 0.0} for key in ("denoise", "sample")}
+    return spec
 
 
 def _checksum(fields: dict[str, Any], weights: bytes) -> str:

@@ -4,21 +4,33 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 from torch import Tensor
 
-from sfbd.config.schema import Solver
+from sfbd.config.schema import Sampler
 from sfbd.data.pixels import to_bytes
 from sfbd.device import inference_batch, out_of_memory, pick_device, pick_dtype
-from sfbd.diffusion.precondition import Denoiser
-from sfbd.diffusion.solvers import SOLVERS, noise_grid
+from sfbd.diffusion.precondition import build_predictor
+from sfbd.diffusion.solvers import Noise
 from sfbd.errors import SfbdError
+from sfbd.limits import MAX_IMAGES
 from sfbd.model.files import WEIGHTS, ModelFiles, ModelSpec
+from sfbd.model.sampling import generate, restore
 
-DEFAULT_GUIDANCE = 2.0
+_CLASSES_NAMED = 20
+
+
+class SamplerOptions(TypedDict, total=False):
+    """Changes to the model's own `sample` settings. None changes nothing."""
+
+    guidance: float | None
+    solver: str | None
+    levels: int | None
 
 
 class Model:
@@ -29,11 +41,13 @@ class Model:
         self.shape, self.classes = spec.shape, tuple(spec.classes)
         self.batch_size = inference_batch(spec.shape, device)
         with torch.random.fork_rng([]):
-            self.denoiser = Denoiser(spec.network, spec.scale, spec.shape, len(spec.classes))
-        self.denoiser.place(device, pick_dtype(device)).eval().requires_grad_(False)
+            self.predictor = build_predictor(
+                spec.network, spec.scale, spec.shape, len(spec.classes)
+            )
+        self.predictor.place(device, pick_dtype(device)).eval().requires_grad_(False)
 
     def set_weights(self, weights: dict[str, np.ndarray]) -> None:
-        self.denoiser.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
+        self.predictor.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
 
     def sample(
         self,
@@ -41,19 +55,21 @@ class Model:
         seed: int = 0,
         *,
         label: str | None = None,
-        guidance: float | None = None,
-        solver: str | None = None,
-        levels: int | None = None,
+        **options: Unpack[SamplerOptions],
     ) -> np.ndarray:
-        """New images as uint8, N x H x W x C. Image i depends only on `seed + i`.
+        """New images as uint8, N x H x W x C. Each depends only on seed, class and index.
 
-        `label` asks for one class, and `guidance` says how firmly: 1 is no guidance, and the
-        default is 2. Without a label, classes come in the proportions of the training set.
+        `label` asks for one class. Without it, the classes are those of `labels`.
         """
-        batches = self.sample_batches(
-            count, seed, label=label, guidance=guidance, solver=solver, levels=levels
-        )
-        return np.concatenate(list(batches))
+        return np.concatenate(list(self.sample_batches(count, seed, label=label, **options)))
+
+    def sample_per_class(
+        self, count: int, seed: int = 0, **options: Unpack[SamplerOptions]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`count` images of each class in turn, and their labels as indices into `classes`."""
+        labels, indices = self.per_class(count)
+        batches = self.draw(labels, indices, seed, **options)
+        return np.concatenate([_as_pictures(batch) for batch in batches]), labels
 
     def sample_batches(
         self,
@@ -61,27 +77,64 @@ class Model:
         seed: int = 0,
         *,
         label: str | None = None,
-        guidance: float | None = None,
-        solver: str | None = None,
-        levels: int | None = None,
+        **options: Unpack[SamplerOptions],
     ) -> Iterator[np.ndarray]:
         """As `sample`, a batch at a time."""
+        labels = self.labels(count, seed, label=label)
+        return map(_as_pictures, self.draw(labels, np.arange(count), seed, **options))
+
+    def labels(self, count: int, seed: int = 0, *, label: str | None = None) -> np.ndarray:
+        """The classes that `sample` draws, as indices into `classes`; -1 is none.
+
+        Without a `label` they come in the proportions of the training set.
+        """
         if count < 1 or seed < 0:
             raise SfbdError(f"count is at least 1 and seed at least 0, not {count} and {seed}")
-        if guidance is None:
-            guidance = 1.0 if label is None else DEFAULT_GUIDANCE
-        if not 0 <= guidance <= 100 or (guidance != 1 and not self.classes):
-            raise SfbdError("guidance is from 0 to 100, and needs a model that has classes")
-        settings = _with_solver(self.spec.sample, solver, levels)
-        sigma_max, mean = self.spec.sample.sigma_max, self.spec.scale.mean
-        for start in range(seed, seed + count, self.batch_size):
-            seeds = range(start, min(start + self.batch_size, seed + count))
-            randoms = [np.random.default_rng(one) for one in seeds]
-            x = mean + sigma_max * self._noise(randoms)
-            labels = [self._choose_label(label, random) for random in randoms]
-            images = self._solve(settings, x, [sigma_max] * len(x), labels, randoms, guidance)
-            yield to_bytes(images).transpose(0, 2, 3, 1)
+        if label is not None:
+            if label not in self.spec.classes:
+                known = ", ".join(self.classes[:_CLASSES_NAMED]) or "none"
+                more = ", ..." * (len(self.classes) > _CLASSES_NAMED)
+                raise SfbdError(f"the model has no class {label!r}; it has {known}{more}")
+            return np.full(count, self.classes.index(label))
+        if not any(self.spec.classes.values()):
+            return np.full(count, -1)
+        ends = np.cumsum([self.spec.unlabelled, *self.spec.classes.values()])
+        return ends.searchsorted(np.random.default_rng(seed).random(count) * ends[-1], "right") - 1
 
+    def per_class(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and the indices of `count` images of each class."""
+        if not self.classes or count < 1:
+            raise SfbdError("--per-class is at least 1, and needs a model that has classes")
+        if count * len(self.classes) > MAX_IMAGES:
+            raise SfbdError(f"--per-class {count:,} would pass the limit of {MAX_IMAGES:,} images")
+        return np.divmod(np.arange(count * len(self.classes)), count)
+
+    def draw(
+        self, labels: np.ndarray, indices: np.ndarray, seed: int, **options: Unpack[SamplerOptions]
+    ) -> Iterator[np.ndarray]:
+        """These images, in batches: float32, N x C x H x W, on [-1, 1]."""
+        if seed < 0:
+            raise SfbdError(f"seed is at least 0, not {seed}")
+        for start in range(0, len(labels), self.batch_size):
+            part = slice(start, start + self.batch_size)
+            keys = zip((labels[part] + 1).tolist(), indices[part].tolist(), strict=True)
+            streams = [np.random.SeedSequence(seed, spawn_key=key) for key in keys]
+            randoms = [np.random.default_rng(stream) for stream in streams]
+            yield self.generate(randoms, labels[part], **options)
+
+    @torch.inference_mode()
+    def generate(
+        self,
+        randoms: Sequence[np.random.Generator],
+        labels: ArrayLike = -1,
+        **options: Unpack[SamplerOptions],
+    ) -> np.ndarray:
+        """One batch as `draw` gives it, with each image's noise from its own generator."""
+        settings, classes = self._sampler(options), self._classes(labels, len(randoms))
+        with out_of_memory(f"lower --batch-size from {self.batch_size}"):
+            return _finite(generate(self.predictor, settings, classes, self._noise(randoms)))
+
+    @torch.inference_mode()
     def denoise(
         self, noisy: ArrayLike, sigma: ArrayLike, labels: ArrayLike = -1, *, seed: int = 0
     ) -> np.ndarray:
@@ -96,63 +149,44 @@ class Model:
                 f"this model denoises floats of shape N x {' x '.join(map(str, self.shape))}, "
                 f"not {images.dtype} of shape {images.shape}"
             )
-        sigmas, indices = (_for_each(values, len(images)) for values in (sigma, labels))
+        sigmas, classes = _for_each(sigma, len(images)), self._classes(labels, len(images))
         if not ((sigmas > 0) & (sigmas < math.inf)).all():
             raise SfbdError("σ is a positive number on the pixel scale [-1, 1]")
-        if not np.isin(indices, range(-1, len(self.classes))).all():
-            raise SfbdError(f"labels run from -1, for none, to {len(self.classes) - 1}")
         result = np.empty(images.shape, np.float32)
         for start in range(0, len(images), self.batch_size):
             part = slice(start, start + self.batch_size)
             x = torch.tensor(images[part], dtype=torch.float32, device=self.device)
-            randoms = [np.random.default_rng([seed, start + index]) for index in range(len(x))]
-            result[part] = self._solve(
-                self.spec.denoise, x, sigmas[part].tolist(), indices[part].tolist(), randoms
-            )
+            levels = x.new_tensor(sigmas[part].tolist()).view(-1, 1, 1, 1)
+            noise = self._noise([np.random.default_rng([seed, start + i]) for i in range(len(x))])
+            with out_of_memory(f"lower --batch-size from {self.batch_size}"):
+                restored = restore(
+                    self.predictor, self.spec.denoise, x, levels, classes[part], noise
+                )
+            result[part] = _finite(restored)
         return result
 
-    @torch.inference_mode()
-    def _solve(
-        self,
-        settings: Solver,
-        x: Tensor,
-        sigmas: Sequence[float],
-        labels: Sequence[int],
-        randoms: Sequence[np.random.Generator],
-        guidance: float = 1.0,
-    ) -> np.ndarray:
-        classes = torch.tensor(labels, dtype=torch.int64, device=self.device)
+    def _noise(self, randoms: Sequence[np.random.Generator]) -> Noise:
+        def noise() -> Tensor:
+            draws = np.stack([random.standard_normal(self.shape, np.float32) for random in randoms])
+            return torch.from_numpy(draws).to(self.device)
 
-        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-            prediction = self.denoiser(x, sigma, classes).clamp(-1, 1)
-            if guidance == 1:
-                return prediction
-            anything = self.denoiser(x, sigma, torch.full_like(classes, -1)).clamp(-1, 1)
-            return anything.lerp(prediction, guidance).clamp(-1, 1)
+        return noise
 
-        start = x.new_tensor(sigmas).view(-1, 1, 1, 1)
-        grid = noise_grid(start, settings.sigma_min, settings.levels, settings.rho)
-        with out_of_memory(f"lower --batch-size from {self.batch_size}"):
-            images = SOLVERS[settings.solver](denoise, x, grid, lambda: self._noise(randoms))
-        result = images.cpu().numpy()
-        if not np.isfinite(result).all():
-            raise SfbdError("the model's output is not finite: its input or its weights are bad")
-        return result
+    def _classes(self, labels: ArrayLike, count: int) -> Tensor:
+        values = _for_each(labels, count)
+        if not ((values >= -1) & (values < len(self.classes)) & (values % 1 == 0)).all():
+            raise SfbdError(f"labels run from -1, for none, to {len(self.classes) - 1}")
+        return torch.tensor(values.tolist(), dtype=torch.int64, device=self.device)
 
-    def _noise(self, randoms: Sequence[np.random.Generator]) -> Tensor:
-        noise = np.stack([random.standard_normal(self.shape, np.float32) for random in randoms])
-        return torch.from_numpy(noise).to(self.device)
-
-    def _choose_label(self, name: str | None, random: np.random.Generator) -> int:
-        if name is None:
-            if not any(self.spec.classes.values()):
-                return -1
-            counts = np.array([self.spec.unlabelled, *self.spec.classes.values()])
-            return int(random.choice(len(counts), p=counts / counts.sum())) - 1
-        if name not in self.classes:
-            known = ", ".join(self.classes) or "none"
-            raise SfbdError(f"the model has no class {name!r}; it has {known}")
-        return self.classes.index(name)
+    def _sampler(self, options: SamplerOptions) -> Sampler:
+        changes: dict[str, Any] = {k: value for k, value in options.items() if value is not None}
+        if changes.get("guidance", 1) != 1 and not self.classes:
+            raise SfbdError("guidance needs a model that has classes")
+        try:
+            return Sampler.model_validate(self.spec.sample.model_dump() | changes)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise SfbdError(f"{fault['loc'][0]} = {fault['input']!r}: {fault['msg']}") from None
 
 
 def is_model(path: str | os.PathLike[str]) -> bool:
@@ -167,13 +201,15 @@ def load(path: str | os.PathLike[str], device: str | torch.device | None = None)
     return model
 
 
-def _with_solver(settings: Solver, solver: str | None, levels: int | None) -> Solver:
-    if solver not in (None, *SOLVERS):
-        raise SfbdError(f"no solver {solver!r}: choose from {', '.join(SOLVERS)}")
-    if levels is not None and not 1 <= levels <= 2000:
-        raise SfbdError(f"levels is from 1 to 2000, not {levels}")
-    changes = {"solver": solver or settings.solver, "levels": levels or settings.levels}
-    return settings.model_copy(update=changes)
+def _as_pictures(batch: np.ndarray) -> np.ndarray:
+    return to_bytes(batch).transpose(0, 2, 3, 1)
+
+
+def _finite(images: Tensor) -> np.ndarray:
+    result = images.cpu().numpy()
+    if not np.isfinite(result).all():
+        raise SfbdError("the model's output is not finite: its input or its weights are bad")
+    return result
 
 
 def _for_each(values: ArrayLike, count: int) -> np.ndarray:

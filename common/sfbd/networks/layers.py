@@ -1,13 +1,16 @@
 """The layers that the networks share."""
 
 import math
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sfbd.device import is_eager_cpu
-from sfbd.diffusion.augment import AUGMENT_LABELS
+
+AUGMENT_LABELS, EDM_LABELS = 15, 9
+"""The values that describe what was done to an image. Some networks read only EDM's, the first."""
 
 
 def conv(
@@ -51,21 +54,35 @@ def label_table(classes: int, features: int) -> nn.Embedding:
 class Conditioning(nn.Module):
     """One vector for the noise level, the class and the augmentation that was applied."""
 
-    def __init__(self, features: int, width: int, classes: int, *, fourier: bool) -> None:
+    def __init__(
+        self,
+        features: int,
+        width: int,
+        classes: int,
+        kind: Literal["positional", "fourier", "dense"],
+    ) -> None:
+        """The `dense` kind has frequencies that suit ln σ / 4, and classes that start apart."""
         super().__init__()
-        half = features // 2
-        self.frequencies = nn.Buffer(
-            32 * math.pi * torch.randn(half) if fourier else 1e-4 ** torch.linspace(0, 1, half)
-        )
-        self.augment = nn.Linear(AUGMENT_LABELS, features, bias=False)
+        self.width, ramp = width, torch.linspace(0, 1, features // 2)
+        if kind == "fourier":
+            self.frequencies = nn.Buffer(32 * math.pi * torch.randn(len(ramp)))
+        else:
+            self.frequencies = nn.Buffer(16 * 0.02**ramp if kind == "dense" else 1e-4**ramp)
+        told = AUGMENT_LABELS if kind == "dense" else EDM_LABELS
+        self.augment = nn.Linear(told, features, bias=False)
         self.label = label_table(classes, features) if classes else None
+        if kind == "dense":
+            nn.init.zeros_(self.augment.weight)
+            if self.label is not None:
+                nn.init.normal_(self.label.weight, std=0.5)
         self.mix = nn.Sequential(
             nn.Linear(features, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()
         )
 
     def forward(self, level: Tensor, labels: Tensor, augment: Tensor) -> Tensor:
         angles = level[:, None] * self.frequencies
-        features = torch.cat([angles.sin(), angles.cos()], 1) + self.augment(augment)
+        told = self.augment(augment[:, : self.augment.in_features])
+        features = torch.cat([angles.sin(), angles.cos()], 1) + told
         if self.label is not None:
             features = features + self.label(labels + 1)
         return self.mix(features)

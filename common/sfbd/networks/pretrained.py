@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from sfbd.config.schema import Network
-from sfbd.diffusion.augment import AUGMENT_LABELS
 from sfbd.errors import SfbdError
-from sfbd.networks.layers import label_table, pad_to_multiple
+from sfbd.networks.backbone import Backbone
+from sfbd.networks.layers import EDM_LABELS, label_table, pad_to_multiple
 
 
-class DiffusersUNet(nn.Module):
+class DiffusersUNet(Backbone):
     """D(x, σ). DDPM's input at time t is x / √(1 + σ²), where σ² = (1 − ᾱ_t) / ᾱ_t."""
 
     def __init__(self, network: Network, shape: tuple[int, int, int], classes: int) -> None:
@@ -38,11 +38,14 @@ class DiffusersUNet(nn.Module):
         # Both start at zero, so that the wrapped model is at first unchanged.
         width = self.unet.time_embedding.linear_2.out_features
         self.label = label_table(classes, width)
-        self.augment = nn.Parameter(torch.zeros(AUGMENT_LABELS, width))
+        self.augment = nn.Parameter(torch.zeros(EDM_LABELS, width))
+
+    def hidden_weights(self) -> list[nn.Parameter]:
+        return self._convolutions_but(self.unet.conv_in, self.unet.conv_out)
 
     def forward(self, x: Tensor, sigma: Tensor, labels: Tensor, augment: Tensor) -> Tensor:
         scale = (1 + sigma.square()).rsqrt()
-        condition = self.label(labels + 1) + augment @ self.augment
+        condition = self.label(labels + 1) + augment[:, :EDM_LABELS] @ self.augment
         padded = pad_to_multiple(x * scale, self.multiple)
         output = self.unet(padded, self._time(sigma.flatten()), condition).sample
         output = output[:, :, : x.shape[2], : x.shape[3]].float()

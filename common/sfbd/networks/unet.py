@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sfbd.config.schema import Network
+from sfbd.networks.backbone import Backbone
 from sfbd.networks.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
 from sfbd.networks.norm import GroupNorm
 from sfbd.networks.winograd import WinogradConv
@@ -68,7 +69,7 @@ class Block(nn.Module):
         return x if self.attention is None else self.attention(x).add_(x).mul_(_SUM_SCALE)
 
 
-class UNet(nn.Module):
+class UNet(Backbone):
     """F of the preconditioning, for images of any size."""
 
     def __init__(self, network: Network, shape: tuple[int, int, int], classes: int) -> None:
@@ -78,7 +79,10 @@ class UNet(nn.Module):
         attends = [max(shape[1:]) >> level in _ATTENTION_SIDES for level in range(len(widths))]
         self.multiple = 2 ** (len(widths) - 1)
         self.conditioning = Conditioning(
-            network.width * (2 if ncsn else 1), 4 * network.width, classes, fourier=ncsn
+            network.width * (2 if ncsn else 1),
+            4 * network.width,
+            classes,
+            "fourier" if ncsn else "positional",
         )
         self.stem = conv(shape[0], network.width)
 
@@ -110,6 +114,9 @@ class UNet(nn.Module):
                 self.up.append(Block(now, now, network, resample="up"))
                 self.joins_skip.append(False)
         self.head = nn.Sequential(_norm(now), nn.SiLU(), conv(now, shape[0], gain=1e-5))
+
+    def hidden_weights(self) -> list[nn.Parameter]:
+        return self._convolutions_but(self.stem, self.head[-1])
 
     def forward(self, x: Tensor, level: Tensor, labels: Tensor, augment: Tensor) -> Tensor:
         condition = self.conditioning(level, labels, augment)

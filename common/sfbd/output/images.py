@@ -1,44 +1,164 @@
-"""Writes a stream of images as one .npy file or a folder of PNGs, never over anything."""
+"""Writes a stream of images as a folder of pictures, one .npy file or one .npz file."""
 
-from collections.abc import Iterable
+import csv
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Literal
 
 import numpy as np
 from PIL import Image
 
+from sfbd.data.pixels import to_bytes
 from sfbd.errors import SfbdError
 from sfbd.output.staging import new_output
 
+Format = Literal["png", "png16", "tiff"]
+
+_LONGEST_FOLDER_NAME = 50
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What is being written, an entry for each image."""
+
+    indices: np.ndarray
+    labels: np.ndarray
+    """Indices into `classes`; -1 is none."""
+    classes: Sequence[str] = ()
+    in_class_folders: bool = False
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """`png` has 8 bits. The others have the source's own values, from `value_range`."""
+
+    format: Format = "png"
+    value_range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.format != "png" and not self.value_range:
+            raise SfbdError(f"--format {self.format} needs a model of images deeper than 8 bits")
+        if self.format == "png16" and self._dtype != np.uint16:
+            raise SfbdError("a PNG cannot hold this source's values: give --format tiff")
+
+    @property
+    def _dtype(self) -> type[np.integer]:
+        low, high = sorted(self.value_range or (0, 0))
+        kinds: list[type[np.integer]] = [np.uint16, np.int16, np.int32, np.int64]
+        return next(k for k in kinds if np.iinfo(k).min <= low and high <= np.iinfo(k).max)
+
+    @property
+    def suffix(self) -> str:
+        return ".tif" if self.format == "tiff" else ".png"
+
+    def values(self, batch: np.ndarray) -> np.ndarray:
+        """From floats on [-1, 1], N x C x H x W, to integers, N x H x W x C."""
+        batch = batch.transpose(0, 2, 3, 1)
+        if self.format == "png" or not self.value_range:
+            return to_bytes(batch)
+        return np.rint(np.interp(batch, (-1, 1), self.value_range)).astype(self._dtype)
+
+    def save(self, path: Path, image: np.ndarray) -> None:
+        image = np.ascontiguousarray(image[..., 0] if image.shape[2] == 1 else image)
+        if self.format == "png":
+            Image.fromarray(image).save(path)
+        elif self.format == "png16":
+            import imagecodecs  # Pillow has no 16-bit colour.
+
+            path.write_bytes(imagecodecs.png_encode(image))
+        else:
+            import tifffile
+
+            tifffile.imwrite(path, image, photometric="rgb" if image.ndim == 3 else "minisblack")
+
+
+def beside(out: Path, ending: str) -> Path:
+    """The name of a file that goes with `out`."""
+    out = out if out.name else out.resolve()
+    stem = out.stem if out.suffix.lower() in (".npy", ".npz") else out.name
+    return out.with_name(f"{stem}-{ending}")
+
 
 def write_images(
-    out: Path, batches: Iterable[np.ndarray], count: int, *, first: int = 0, private: bool = False
+    out: Path,
+    batches: Iterable[np.ndarray],
+    contents: Contents,
+    encoding: Encoding = Encoding(),
+    *,
+    private: bool = False,
 ) -> None:
-    """`batches` are uint8, N x H x W x C. PNGs are numbered from `first`."""
-    as_array = out.suffix.lower() == ".npy"
-    if out.suffix.lower() in (".png", ".jpg", ".npz"):
-        raise SfbdError(f"--out is a folder for PNG files, or FILE.npy, not {out.name}")
-    with new_output(out, folder=not as_array, private=private) as staged:
-        if as_array:
-            _write_array(staged, batches, count)
+    """`batches` are floats on [-1, 1], N x C x H x W."""
+    kind, values = out.suffix.lower(), map(encoding.values, batches)
+    if kind in (".png", ".jpg", ".tif"):
+        raise SfbdError(f"--out is a folder for pictures, FILE.npy or FILE.npz, not {out.name}")
+    with ExitStack() as stack:
+        is_array = kind in (".npy", ".npz")
+        staged = stack.enter_context(new_output(out, folder=not is_array, private=private))
+        if kind == ".npz":
+            _write_archive(staged, values, contents)
+        elif kind == ".npy":
+            if contents.classes:
+                table = stack.enter_context(new_output(beside(out, "labels.csv"), private=private))
+                _write_table(table, "index", range(len(contents.labels)), contents)
+            with staged.open("wb") as file:
+                _write_array(file, values, len(contents.labels))
         else:
-            _write_pictures(staged, batches, first)
+            _write_pictures(staged, values, contents, encoding)
 
 
-def _write_array(path: Path, batches: Iterable[np.ndarray], count: int) -> None:
-    with path.open("wb") as file:
-        for batch in batches:
-            if not file.tell():
-                header = {
-                    "descr": "|u1",
-                    "fortran_order": False,
-                    "shape": (count, *batch.shape[1:]),
-                }
-                np.lib.format.write_array_header_1_0(file, header)
-            file.write(batch.tobytes())
+def _write_array(file: IO[bytes], batches: Iterable[np.ndarray], count: int) -> None:
+    for number, batch in enumerate(batches):
+        if not number:
+            shape = (count, *batch.shape[1:])
+            header = {"descr": batch.dtype.str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(file, header)
+        file.write(batch.tobytes())
 
 
-def _write_pictures(folder: Path, batches: Iterable[np.ndarray], first: int) -> None:
-    for number, image in enumerate((image for batch in batches for image in batch), first):
-        Image.fromarray(image[..., 0] if image.shape[2] == 1 else image).save(
-            folder / f"{number:06d}.png"
-        )
+def _write_archive(path: Path, batches: Iterable[np.ndarray], contents: Contents) -> None:
+    arrays = {"labels": contents.labels, "classes": np.array(contents.classes)}
+    with zipfile.ZipFile(path, "w") as archive:
+        with archive.open("images.npy", "w", force_zip64=True) as member:
+            _write_array(member, batches, len(contents.labels))
+        for name in arrays if contents.classes else ():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, arrays[name], allow_pickle=False)
+
+
+def _write_pictures(
+    folder: Path, batches: Iterable[np.ndarray], contents: Contents, encoding: Encoding
+) -> None:
+    homes = _folder_names(contents.classes) if contents.in_class_folders else []
+    for home in homes:
+        (folder / home).mkdir()
+
+    def names() -> Iterator[str]:
+        for label, index in zip(contents.labels, contents.indices, strict=True):
+            yield f"{homes[label] + '/' if homes else ''}{index:06d}{encoding.suffix}"
+
+    for name, image in zip(names(), (image for batch in batches for image in batch), strict=True):
+        encoding.save(folder / name, image)
+    if contents.classes:
+        _write_table(folder / "metadata.csv", "file_name", names(), contents)
+
+
+def _write_table(path: Path, heading: str, keys: Iterable[object], contents: Contents) -> None:
+    names = [*contents.classes, ""]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow([heading, "label"])
+        table.writerows(zip(keys, (names[label] for label in contents.labels), strict=True))
+
+
+def _folder_names(classes: Sequence[str]) -> list[str]:
+    """Names that any file system takes, and that differ even where it ignores case."""
+    names, taken = [], {"metadata.csv"}
+    for label, name in enumerate(classes):
+        name = re.sub(r"[^\w +,.()-]", "_", name)[:_LONGEST_FOLDER_NAME].strip(". ") or "_"
+        names.append(f"{name}~{label}" if name.casefold() in taken else name)
+        taken.add(name.casefold())
+    return names

@@ -2,7 +2,7 @@
 
 import math
 import os
-from importlib.resources import files
+from importlib.resources import as_file, files
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -35,7 +35,7 @@ def save_sheet(path: str | os.PathLike[str], rows: dict[str, np.ndarray]) -> Non
 
     A band of N x K x C x H x W shows N groups, each of K images side by side.
     """
-    with files("sfbd.output").joinpath("font/sans.ttf").open("rb") as file:
+    with as_file(files("sfbd.output") / "font/sans.ttf") as file:
         font = ImageFont.truetype(file, 15)  # Pillow's own font has no σ.
     bands = {label: _band(images) for label, images in rows.items()}
     width = max(max(band.width, math.ceil(font.getlength(label))) for label, band in bands.items())
@@ -54,7 +54,7 @@ def save_sheet(path: str | os.PathLike[str], rows: dict[str, np.ndarray]) -> Non
 def _band(images: np.ndarray) -> Image.Image:
     zoom = math.ceil(_SMALLEST_TILE / max(images.shape[-2:]))
     if images.ndim == 5:
-        groups = np.stack([grid(group, len(group), zoom) for group in images])
+        groups = np.stack([np.asarray(grid(group, len(group), zoom)) for group in images])
         spaces = ((0, 0), (0, _MARGIN), (0, 2 * _MARGIN), (0, 0))
         images, zoom = np.pad(groups, spaces, constant_values=255).transpose(0, 3, 1, 2), 1
     columns = min(len(images), _SHEET_WIDTH // (images.shape[3] * zoom))

@@ -14,16 +14,16 @@ def attack_scores(
     probes: Probes, is_member: np.ndarray, groups: np.ndarray
 ) -> Iterator[tuple[str, float | None, np.ndarray]]:
     """Each attack's name, its σ if it has one, and its scores."""
-    looks, noisy, quiet, altered = (_within(columns, groups) for columns in probes[1:])
+    looks, noisy, quiet, altered = (within(columns, groups) for columns in probes[1:])
     for level, sigma in enumerate(LEVELS):
         yield "plain", sigma, -noisy[:, level]
     for level, sigma in enumerate(LEVELS):
-        yield "calibrated", sigma, _surprise(quiet[:, level], np.c_[looks, altered[:, level]])
+        yield "calibrated", sigma, surprise(quiet[:, level], np.c_[looks, altered[:, level]])
     everything = np.c_[looks, noisy, quiet, altered.reshape(len(looks), -1)]
     yield "learned", None, _learned(everything, is_member)
 
 
-def _within(columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def within(columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Less the mean of each image's group, so that no attack learns the mix of classes."""
     _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     means = np.zeros((len(sizes), *columns.shape[1:]))
@@ -31,7 +31,7 @@ def _within(columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return columns - means[index]
 
 
-def _surprise(error: np.ndarray, difficulty: np.ndarray) -> np.ndarray:
+def surprise(error: np.ndarray, difficulty: np.ndarray) -> np.ndarray:
     """How much lower each error is than the image's difficulty predicts."""
     return _predict(difficulty, error, difficulty) - error
 

@@ -47,7 +47,11 @@ def probe(model: Model, batches: Iterable[np.ndarray], labels: np.ndarray | None
             given = None if labels is None else torch.tensor(labels[done : done + len(x)])
             y = _guess_labels(model, x) if given is None else given.to(x.device)
             padded = F.pad(x, (1, 1, 1, 1), mode="replicate")
-            versions = [(x, noise), (x, 0), (padded[..., 2:, 2:], noise)]
+            versions: list[tuple[Tensor, Tensor | int]] = [
+                (x, noise),
+                (x, 0),
+                (padded[..., 2:, 2:], noise),
+            ]
             versions += [(padded[..., :-2, :-2], 0), (x.flip(2, 3), 0)]
             errors = torch.stack(
                 [_error(model, z, added, sigma, y) for sigma in LEVELS for z, added in versions], 1
@@ -59,7 +63,7 @@ def probe(model: Model, batches: Iterable[np.ndarray], labels: np.ndarray | None
 
 def _error(model: Model, x: Tensor, noise: Tensor | int, sigma: float, labels: Tensor) -> Tensor:
     with out_of_memory("audit on a device with more memory, or with --device cpu"):
-        restored = model.denoiser(x + sigma * noise, x.new_full((len(x), 1, 1, 1), sigma), labels)
+        restored = model.predictor(x + sigma * noise, x.new_full((len(x), 1, 1, 1), sigma), labels)
     return (restored.clamp(-1, 1) - x).square().mean(dim=(1, 2, 3)).add(1e-8).log()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sfbd.data.dataset import Dataset, open_dataset, reading_options
+from sfbd.data.dataset import Dataset, reading_options
 from sfbd.data.labels import label_options
 from sfbd.data.pixels import to_bytes
 from sfbd.data.readers.entries import LabelOptions
@@ -18,7 +18,7 @@ from sfbd.data.sources import Progress, Size, Source
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelFiles
-from sfbd.model.trained import is_model
+from sfbd.model.trained import Model, is_model
 from sfbd.output.pictures import save_sheet
 from sfbd.output.staging import check_output, new_output
 from sfbd.privacy.cohort import Cohort, read_cohort
@@ -73,7 +73,7 @@ def audit(
     if checksums != _model_checksums(subject):
         raise SfbdError(f"{samples.name} changed while it was being read: audit a copy of it")
     check_size(samples.shape[1:])
-    data = None if dataset is None else open_dataset(Path(dataset).expanduser())
+    data = samples.dataset(dataset)
     real, held_out = _open_real(
         samples, originals, control, data, source_options | {"labels": labels}
     )
@@ -105,7 +105,7 @@ def audit(
         look_alike=look_alike(searches[0].thumbnails, private.thumbnails, crop_known=bool(data)),
         provenance=provenance,
         membership=membership,
-        noise_levels=_noise_levels(data),
+        noise_levels=_noise_levels(data, samples.model),
         model_sha256=checksums,
         samples_sha256=_samples_checksum(images),
     )
@@ -131,11 +131,6 @@ def _open_real(
     """The originals and the control, read as the training images were, and in one scale."""
     options: dict[str, Any] = {"channels": samples.shape[0]} if samples.model else {}
     if dataset:
-        if dataset.shape != samples.shape:
-            ours, theirs = ("x".join(map(str, x.shape)) for x in (dataset, samples))
-            raise SfbdError(
-                f"the dataset {dataset.path} has images of {ours}, and {samples.name} of {theirs}"
-            )
         options = reading_options(dataset) | {"channels": dataset.shape[0]}
     options |= {key: value for key, value in given.items() if value is not None}
     real = samples.open_beside(originals, **options)
@@ -179,7 +174,9 @@ def _read(
     return cohort
 
 
-def _noise_levels(dataset: Dataset | None) -> list[float]:
+def _noise_levels(dataset: Dataset | None, model: Model | None) -> list[float]:
+    if model and model.spec.noise_levels:
+        return list(model.spec.noise_levels)
     return [dataset.sigma] if dataset else []
 
 

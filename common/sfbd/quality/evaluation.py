@@ -1,20 +1,24 @@
 """`sfbd evaluate`: how near a model's samples are to a set of real images."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sfbd.data.pixels import to_unit
+from sfbd.data.dataset import Dataset, reading_options
+from sfbd.data.labels import image_classes
+from sfbd.data.pixels import to_bytes, to_unit
 from sfbd.data.readers.listings import SourceLike
 from sfbd.data.sources import Progress, Size
 from sfbd.device import pick_device
 from sfbd.quality import distances
 from sfbd.quality.copies import CopyCounter
 from sfbd.quality.features import default_extractor, load_extractor
-from sfbd.quality.inputs import Samples, batch_size, in_batches, skipped
+from sfbd.quality.inputs import GPU_SAMPLES, Samples, batch_size, in_batches, skipped
+from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, Utility, measure_utility, shared_classes
 
 MAX_PIXEL_VALUES = 4096
 """The pixel distance needs matrices with this many rows: 64x64 in grey, 36x36 in colour."""
@@ -39,12 +43,15 @@ class Evaluation:
     pixel_distance_biased: bool
     copy_rate: float
     skipped: dict[str, str]
+    utility: Utility | None = None
 
 
 def evaluate(
     subject: SourceLike,
     reference: SourceLike,
     *,
+    utility: bool = False,
+    dataset: str | os.PathLike[str] | None = None,
     count: int | None = None,
     seed: int = 0,
     size: Size | None = None,
@@ -56,12 +63,18 @@ def evaluate(
 ) -> Evaluation:
     """Compare a MODEL, or a SOURCE of samples, with reference images.
 
-    `source_options` (`layout`, `value_range`, `key`) describe the reference. Only features are
-    held in memory: samples wait in a temporary file, and references stream past once.
+    `source_options` (`layout`, `value_range`, `key`, `crop`, `split`) describe the reference, which
+    is otherwise read as the `dataset`'s images were. Only features are held in memory: samples
+    wait in a temporary file, and references stream past once. For `utility` they are held.
     """
     where = pick_device(device)
     samples = Samples(subject, count, seed, size, where, progress)
-    real = samples.open_beside(reference, **source_options)
+    data = samples.dataset(dataset)
+    options = reading_options(data) | {"channels": data.shape[0]} if data else {}
+    options |= {key: value for key, value in source_options.items() if value is not None}
+    real = samples.open_beside(reference, **options)
+    if utility:  # Before any work.
+        shared_classes(samples.class_names(), image_classes(real))
     distances.require("an evaluation", distances.NEIGHBOURS + 1, samples.count, real.count)
     name = default_extractor(where) if extractor == "auto" else extractor
     extract = load_extractor(name, where, extractor_weights)
@@ -79,12 +92,21 @@ def evaluate(
         [measure(batch, our_pixels) for batch in in_batches(images, "Measuring samples", progress)]
     )
     copies = CopyCounter(images, where)
-    parts = []
+    parts, held = [], []
     for batch in real.batches(batch_size(real.shape)):
         copies.add(batch)
+        held += [batch] * utility
         parts.append(measure(batch, their_pixels))
     theirs = np.concatenate(parts)
     del parts
+
+    useful = None
+    if utility:
+        tested = Labelled(np.concatenate(held), image_classes(real))
+        taught = _labelled_samples(samples, images, seed)
+        useful = measure_utility(
+            taught, _clean_images(data), tested, seed=seed, device=where, progress=progress
+        )
 
     if progress:
         progress("Comparing", 0, None)
@@ -103,4 +125,23 @@ def evaluate(
         pixel_distance_biased=has_pixels and distances.is_biased(len(ours), len(theirs), values),
         copy_rate=copies.rate(),
         skipped=skipped(samples.source, real),
+        utility=useful,
     )
+
+
+def _labelled_samples(samples: Samples, images: np.ndarray, seed: int) -> Labelled:
+    """A source's `images` with their classes. From a model, as many of each class."""
+    if (model := samples.model) is None:
+        return Labelled(images, samples.class_names())
+    labels, indices = model.per_class(
+        max(1, min(SAMPLES_A_CLASS, GPU_SAMPLES // len(model.classes)))
+    )
+    drawn = samples.spool(map(to_bytes, model.draw(labels, indices, seed)), len(labels))
+    return Labelled(drawn, [model.classes[label] for label in labels])
+
+
+def _clean_images(data: Dataset | None) -> Labelled | None:
+    if data is None or data.clean_labels is None:
+        return None
+    names = [*data.classes, None]
+    return Labelled(data.clean, [names[label] for label in data.clean_labels])

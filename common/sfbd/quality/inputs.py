@@ -1,18 +1,22 @@
 """What `evaluate` and `audit` compare: samples, from a model or a source, and real images."""
 
 import math
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from sfbd.data.dataset import Dataset, open_dataset
+from sfbd.data.labels import image_classes
 from sfbd.data.readers.listings import SourceLike, name_of
 from sfbd.data.sources import Progress, Size, Source, open_source
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
+from sfbd.model.origin import dataset_of
 from sfbd.model.trained import Model, is_model, load
 
 GPU_SAMPLES = 50_000
@@ -66,22 +70,43 @@ class Samples:
         self.shape = opened.shape
         return opened
 
+    def dataset(self, given: str | os.PathLike[str] | None) -> Dataset | None:
+        """The one that is `given`, or else that of the run in which the model lies."""
+        if given is None:
+            return dataset_of(Path(self.name).expanduser()) if self.model else None
+        dataset = open_dataset(Path(given).expanduser())
+        if dataset.shape != self.shape:
+            ours, theirs = ("x".join(map(str, x.shape)) for x in (dataset, self))
+            raise SfbdError(
+                f"the dataset {dataset.path} has images of {ours}, and {self.name} of {theirs}"
+            )
+        return dataset
+
+    def class_names(self) -> Sequence[str | None]:
+        if self.model:
+            return self.model.classes
+        assert self.source
+        return image_classes(self.source)
+
     def read(self) -> np.ndarray:
         """Every sample, uint8 N x C x H x W, mapped from a private file that has no name."""
+        return self.spool(self._batches, self.count)
+
+    def spool(self, batches: Iterable[np.ndarray], count: int) -> np.ndarray:
         done = 0
         with tempfile.TemporaryFile() as file:
-            for batch in self._batches:
+            for batch in batches:
                 file.write(np.broadcast_to(batch, (len(batch), *self.shape)).tobytes())
                 done += len(batch)
                 if self._progress and not self.source:
-                    self._progress("Generating", done, self.count)
+                    self._progress("Generating", done, count)
             file.flush()
             return np.memmap(file, np.uint8, "r", shape=(done, *self.shape))
 
 
 def _open_samples(subject: SourceLike, size: Size | None, progress: Progress | None) -> Source:
     try:
-        return open_source(subject, size=size, progress=progress)
+        return open_source(subject, size=size, split="all", progress=progress)
     except SfbdError as error:
         if any(option in str(error) for option in ("--layout", "--range", "--key")):
             raise SfbdError(

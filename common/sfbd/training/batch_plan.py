@@ -11,10 +11,9 @@ from sfbd.data.pool import Pool
 CLEAN, NOISY, CACHED = range(3)
 _MARGIN = 1.001
 """The ambient loss has no gradient at σ_n itself, and divides by zero there."""
-_DETAIL = 0.3
-"""Below this share of σ_n, a denoised image has little to teach, and a clean one much."""
-_JITTER_REACH = 2.0
-"""Above this multiple of σ_n, jitter would change the shapes that the model draws."""
+_AMBIENT = 2.0
+"""From σ_n to this multiple of it, the noisy images take over. They teach without bias, where a
+few clean images would decide the shapes, and the cache would recycle the model's own errors."""
 _MOST_FAVOUR = 10
 """How much more often a quieter image may be drawn. Without a bound, a few would be memorised."""
 
@@ -47,23 +46,22 @@ def plan_step(config: Config, pool: Pool, step: int) -> Plan:
     def chance(share: np.ndarray | float) -> np.ndarray:
         return random.random(size) < share
 
-    def fading(first: float, last: float) -> np.ndarray:
-        """1 up to `first` times σ_n, and 0 from `last` times σ_n."""
-        return np.interp(np.log(sigma / quietest), np.log([first, last]), [1, 0])
-
     # If no image can teach the levels below the lowest noise, none is drawn there.
     teachable = has_clean or cached or consistency
     sigma = _draw_sigmas(train, 0.0 if teachable else quietest * _MARGIN**2, random)
     # Noisy images are in order of their noise, so those usable at σ are the first `usable`.
     usable = np.searchsorted(noise, sigma / np.float32(_MARGIN))
+    above = chance(np.log(sigma / quietest) / np.log(_AMBIENT))
     if config.method == "clean" or (pretraining and train.pretrain == "clean"):
         source = np.full(size, CLEAN)
     elif cached:
-        clean = chance(flow.clean_weight) | chance(flow.detail_weight * fading(_DETAIL, 1))
-        source = np.where(clean, CLEAN, CACHED)
+        clean = chance(flow.clean_weight) | chance(flow.detail_weight) & ~above
+        source = np.select([clean, flow.ambient & above & (usable > 0)], [CLEAN, NOISY], CACHED)
     else:
-        clean = (usable == 0) | has_clean & chance(train.jitter * fading(1, _JITTER_REACH))
+        clean = (usable == 0) | has_clean & chance(train.jitter) & ~above
         source = np.where(clean, CLEAN, NOISY)
+    if has_clean:
+        source[~chance(config.privacy.private_share)] = CLEAN
     rolled = np.zeros(size, bool)
     if consistency:
         rolled = (sigma * _MARGIN < quietest) & chance(0.5) | (usable == 0) & (not has_clean)
@@ -75,7 +73,7 @@ def plan_step(config: Config, pool: Pool, step: int) -> Plan:
     favoured = chance(np.minimum(0.5, _MOST_FAVOUR * faithful / len(noise)))
     slots = np.where(favoured, faithful, len(noise))
     place = random.integers(np.choose(source, [len(pool.clean), usable, slots]))
-    jittered = (source == CLEAN) & (sigma < _JITTER_REACH * quietest) & chance(train.jitter)
+    jittered = (source == CLEAN) & chance(train.jitter)
     return Plan(sigma, source, place, jittered, chance(train.label_dropout), rolled)
 
 

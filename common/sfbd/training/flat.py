@@ -3,6 +3,7 @@
 An optimiser step, the EMA update and a snapshot are then one kernel each, whatever the depth.
 """
 
+from collections.abc import Sequence
 from itertools import groupby
 
 import torch
@@ -12,15 +13,11 @@ _ALIGNMENT = 16
 
 
 class Layout:
-    """Where each parameter lies. Hidden convolutions come first, those of one shape together."""
+    """Where each parameter lies. The `hidden` ones come first, those of one shape together."""
 
-    def __init__(self, network: nn.Module, *, separate_hidden: bool) -> None:
-        parameters = dict(network.named_parameters())
-        convolutions = [
-            f"{name}.weight" for name, m in network.named_modules() if isinstance(m, nn.Conv2d)
-        ]
-        # The first and the last convolution touch pixels, and are not hidden.
-        hidden = convolutions[1:-1] if separate_hidden else []
+    def __init__(self, network: nn.Module, hidden_weights: Sequence[nn.Parameter]) -> None:
+        parameters, chosen = dict(network.named_parameters()), set(hidden_weights)
+        hidden = [name for name, parameter in parameters.items() if parameter in chosen]
         self._places: dict[str, tuple[torch.Size, tuple[int, ...], int]] = {}
         self._stacks: list[tuple[int, int, tuple[int, int, int]]] = []
         self.size = 0

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sfbd.config.schema import Config
-from sfbd.diffusion.augment import augment, jitter
+from sfbd.diffusion.augment import augment
 from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
 from sfbd.training.batch import Batch
 
@@ -15,16 +15,18 @@ Predict = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 
 def batch_losses(
-    config: Config, batch: Batch, device: torch.device, predict: Predict, teacher: Predict
+    config: Config, batch: Batch, spectrum: Tensor, predict: Predict, teacher: Predict
 ) -> Tensor:
-    """`teacher` has the averaged weights: a network that follows its own can collapse."""
+    """`spectrum` is the predictor's `variance`.
+
+    `teacher` has the averaged weights: a network that follows its own can collapse.
+    """
+    device = spectrum.device
     rolled = batch.consistency.nonzero().flatten()  # On the host, so the device is never awaited.
     batch = batch.map(lambda tensor: tensor.to(device, non_blocking=True))
     images, held, sigma, labels = batch.images.float(), batch.held_sigma, batch.sigma, batch.labels
-    if config.train.jitter:
-        images = torch.where(batch.jittered.view(-1, 1, 1, 1), jitter(images), images)
-    images, warps = augment(images, held.flatten() > 0, config.train.augment)
-    x = add_noise(images, held, sigma)
+    images, warps = augment(config.train, images, held.flatten() > 0, batch.jittered)
+    x = add_noise(images, held, sigma, torch.randn_like(images))
 
     if len(rolled):
         rows, solver = rolled.to(device, non_blocking=True), config.denoise
@@ -41,4 +43,4 @@ def batch_losses(
     prediction = predict(x, sigma, labels, warps)
     if config.train.saturate:
         prediction = saturate(prediction)
-    return denoising_loss(prediction, x, images, held, sigma, config.scale.sigma_data)
+    return denoising_loss(prediction, x, images, held, sigma, spectrum)

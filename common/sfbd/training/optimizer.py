@@ -14,7 +14,7 @@ _NEWTON_SCHULZ_STEPS = 4
 
 
 class Optimizer:
-    """Muon on the layout's hidden convolutions, and fused Adam on everything else."""
+    """Muon on the layout's hidden weights, and fused Adam on everything else."""
 
     def __init__(self, train: Training, layout: Layout, weights: Tensor, dtype: torch.dtype):
         self._train, self._layout, self._weights = train, layout, weights
@@ -53,7 +53,7 @@ class Optimizer:
             self._muon(gradients, 1 - failed, self._train.muon_learning_rate * rate)
 
     def _muon(self, gradients: Tensor, passed: Tensor, rate: float) -> None:
-        """Nesterov momentum, orthogonalised (Jordan et al. 2024)."""
+        """Nesterov momentum, orthogonalised (Jordan et al. 2024), with decoupled weight decay."""
         hidden = slice(self._layout.hidden_size)
         gradient = gradients[hidden].nan_to_num_(0, 0, 0).mul_(passed)
         gradient.lerp_(self.mean[hidden].lerp_(gradient, (1 - _MOMENTUM) * passed), _MOMENTUM)
@@ -61,6 +61,7 @@ class Optimizer:
             stack.copy_(orthogonalise(stack.to(self._dtype)))
             if stack.shape[1] > stack.shape[2]:
                 stack.mul_(math.sqrt(stack.shape[1] / stack.shape[2]))
+        gradient.add_(self._weights[hidden], alpha=self._train.weight_decay)
         self._weights[hidden].addcmul_(gradient, passed, value=-rate)
 
 

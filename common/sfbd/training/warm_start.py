@@ -22,7 +22,8 @@ class Start:
     def weights_for(self, classes: dict[str, int]) -> dict[str, Tensor]:
         """Classes are matched by name, and a new one starts as "no class"."""
         weights = dict(self.weights)
-        rows = [0, *(self.classes.index(n) + 1 if n in self.classes else 0 for n in classes)]
+        row_of = {name: row for row, name in enumerate(self.classes, 1)}
+        rows = [0, *(row_of.get(name, 0) for name in classes)]
         for key in [key for key in weights if key.endswith(".label.weight")]:
             weights[key] = weights[key][rows]
             mix = key.removesuffix("label.weight") + "mix.0."

@@ -38,7 +38,7 @@ class SetGammaRequest(_message.Message):
     def __init__(self, gamma: _Optional[float] = ..., adaptive: bool = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ("phase", "ending", "end_reason", "step", "steps", "loss", "images_per_second", "seconds_left", "gamma", "effective_gamma", "adaptive", "kid", "noisy_kid", "copy_rate", "extractor", "kid_step", "kid_age_seconds", "drift", "drift_step", "stale", "cache_filled", "cache_age_steps", "weight_staleness_steps", "refreshed_samples", "owed_samples", "denoisers", "evaluators", "waiting_for", "this_wait_seconds", "waiting_seconds", "checkpoint_step", "errors", "advice")
+    __slots__ = ("phase", "ending", "end_reason", "step", "steps", "loss", "images_per_second", "seconds_left", "gamma", "effective_gamma", "adaptive", "kid", "copy_rate", "extractor", "kid_step", "kid_age_seconds", "drift", "drift_step", "stale", "membership", "membership_auc", "membership_error", "membership_step", "held_out_loss", "model_step", "cache_filled", "cache_age_steps", "weight_staleness_steps", "refreshed_samples", "owed_samples", "denoisers", "evaluators", "waiting_for", "this_wait_seconds", "waiting_seconds", "checkpoint_step", "errors", "advice")
     class ErrorsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -58,7 +58,6 @@ class Status(_message.Message):
     EFFECTIVE_GAMMA_FIELD_NUMBER: _ClassVar[int]
     ADAPTIVE_FIELD_NUMBER: _ClassVar[int]
     KID_FIELD_NUMBER: _ClassVar[int]
-    NOISY_KID_FIELD_NUMBER: _ClassVar[int]
     COPY_RATE_FIELD_NUMBER: _ClassVar[int]
     EXTRACTOR_FIELD_NUMBER: _ClassVar[int]
     KID_STEP_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +65,12 @@ class Status(_message.Message):
     DRIFT_FIELD_NUMBER: _ClassVar[int]
     DRIFT_STEP_FIELD_NUMBER: _ClassVar[int]
     STALE_FIELD_NUMBER: _ClassVar[int]
+    MEMBERSHIP_FIELD_NUMBER: _ClassVar[int]
+    MEMBERSHIP_AUC_FIELD_NUMBER: _ClassVar[int]
+    MEMBERSHIP_ERROR_FIELD_NUMBER: _ClassVar[int]
+    MEMBERSHIP_STEP_FIELD_NUMBER: _ClassVar[int]
+    HELD_OUT_LOSS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_STEP_FIELD_NUMBER: _ClassVar[int]
     CACHE_FILLED_FIELD_NUMBER: _ClassVar[int]
     CACHE_AGE_STEPS_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_STALENESS_STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -91,7 +96,6 @@ class Status(_message.Message):
     effective_gamma: float
     adaptive: bool
     kid: float
-    noisy_kid: float
     copy_rate: float
     extractor: str
     kid_step: int
@@ -99,6 +103,12 @@ class Status(_message.Message):
     drift: float
     drift_step: int
     stale: _containers.RepeatedScalarFieldContainer[str]
+    membership: str
+    membership_auc: float
+    membership_error: float
+    membership_step: int
+    held_out_loss: float
+    model_step: int
     cache_filled: float
     cache_age_steps: float
     weight_staleness_steps: float
@@ -112,4 +122,4 @@ class Status(_message.Message):
     checkpoint_step: int
     errors: _containers.ScalarMap[str, int]
     advice: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, phase: _Optional[str] = ..., ending: _Optional[str] = ..., end_reason: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: bool = ..., kid: _Optional[float] = ..., noisy_kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., drift_step: _Optional[int] = ..., stale: _Optional[_Iterable[str]] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., this_wait_seconds: _Optional[float] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, phase: _Optional[str] = ..., ending: _Optional[str] = ..., end_reason: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: bool = ..., kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., drift_step: _Optional[int] = ..., stale: _Optional[_Iterable[str]] = ..., membership: _Optional[str] = ..., membership_auc: _Optional[float] = ..., membership_error: _Optional[float] = ..., membership_step: _Optional[int] = ..., held_out_loss: _Optional[float] = ..., model_step: _Optional[int] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., this_wait_seconds: _Optional[float] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...

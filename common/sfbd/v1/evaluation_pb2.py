@@ -26,7 +26,7 @@ from sfbd.v1 import tensor_pb2 as sfbd_dot_v1_dot_tensor__pb2
 from sfbd.v1 import weights_pb2 as sfbd_dot_v1_dot_weights__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sfbd/v1/evaluation.proto\x12\x07sfbd.v1\x1a\x14sfbd/v1/tensor.proto\x1a\x15sfbd/v1/weights.proto\"f\n\x0c\x45valuateTask\x12\n\n\x02id\x18\x01 \x01(\x04\x12&\n\x07weights\x18\x02 \x01(\x0b\x32\x15.sfbd.v1.VersionRange\x12\x0f\n\x07samples\x18\x03 \x01(\r\x12\x11\n\textractor\x18\x04 \x01(\t\"\xd0\x01\n\x0e\x45valuateAnswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x17\n\x0fweights_version\x18\x02 \x01(\x04\x12\x11\n\textractor\x18\x03 \x01(\t\x12\x10\n\x03kid\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tcopy_rate\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12\x16\n\tnoisy_kid\x18\x06 \x01(\x01H\x02\x88\x01\x01\x12 \n\x07preview\x18\x07 \x01(\x0b\x32\x0f.sfbd.v1.ImagesB\x06\n\x04_kidB\x0c\n\n_copy_rateB\x0c\n\n_noisy_kid\"\x13\n\x11ReferencesRequest\"@\n\x0eReferenceChunk\x12\x1f\n\x06images\x18\x01 \x01(\x0b\x32\x0f.sfbd.v1.Images\x12\r\n\x05sigma\x18\x02 \x01(\x02\x32\x8d\x01\n\nEvaluation\x12:\n\x04Work\x12\x17.sfbd.v1.EvaluateAnswer\x1a\x15.sfbd.v1.EvaluateTask(\x01\x30\x01\x12\x43\n\nReferences\x12\x1a.sfbd.v1.ReferencesRequest\x1a\x17.sfbd.v1.ReferenceChunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18sfbd/v1/evaluation.proto\x12\x07sfbd.v1\x1a\x14sfbd/v1/tensor.proto\x1a\x15sfbd/v1/weights.proto\"f\n\x0c\x45valuateTask\x12\n\n\x02id\x18\x01 \x01(\x04\x12&\n\x07weights\x18\x02 \x01(\x0b\x32\x15.sfbd.v1.VersionRange\x12\x0f\n\x07samples\x18\x03 \x01(\r\x12\x11\n\textractor\x18\x04 \x01(\t\"\xc8\x01\n\x0e\x45valuateAnswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x17\n\x0fweights_version\x18\x02 \x01(\x04\x12\x11\n\textractor\x18\x03 \x01(\t\x12\x10\n\x03kid\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tcopy_rate\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12 \n\x07preview\x18\x07 \x01(\x0b\x32\x0f.sfbd.v1.Images\x12\x16\n\x0epreview_labels\x18\x08 \x03(\x11\x42\x06\n\x04_kidB\x0c\n\n_copy_rateJ\x04\x08\x06\x10\x07\"\x13\n\x11ReferencesRequest\"7\n\x0eReferenceChunk\x12\x1f\n\x06images\x18\x01 \x01(\x0b\x32\x0f.sfbd.v1.ImagesJ\x04\x08\x02\x10\x03\x32\x8d\x01\n\nEvaluation\x12:\n\x04Work\x12\x17.sfbd.v1.EvaluateAnswer\x1a\x15.sfbd.v1.EvaluateTask(\x01\x30\x01\x12\x43\n\nReferences\x12\x1a.sfbd.v1.ReferencesRequest\x1a\x17.sfbd.v1.ReferenceChunk0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,11 +36,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EVALUATETASK']._serialized_start=82
   _globals['_EVALUATETASK']._serialized_end=184
   _globals['_EVALUATEANSWER']._serialized_start=187
-  _globals['_EVALUATEANSWER']._serialized_end=395
-  _globals['_REFERENCESREQUEST']._serialized_start=397
-  _globals['_REFERENCESREQUEST']._serialized_end=416
-  _globals['_REFERENCECHUNK']._serialized_start=418
-  _globals['_REFERENCECHUNK']._serialized_end=482
-  _globals['_EVALUATION']._serialized_start=485
-  _globals['_EVALUATION']._serialized_end=626
+  _globals['_EVALUATEANSWER']._serialized_end=387
+  _globals['_REFERENCESREQUEST']._serialized_start=389
+  _globals['_REFERENCESREQUEST']._serialized_end=408
+  _globals['_REFERENCECHUNK']._serialized_start=410
+  _globals['_REFERENCECHUNK']._serialized_end=465
+  _globals['_EVALUATION']._serialized_start=468
+  _globals['_EVALUATION']._serialized_end=609
 # @@protoc_insertion_point(module_scope)

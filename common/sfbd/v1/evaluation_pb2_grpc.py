@@ -59,7 +59,7 @@ class EvaluationServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def References(self, request, context):
-        """The images to compare with: a fixed sample of the clean set, then one of the noisy set.
+        """The images to compare with: a fixed sample of the clean set.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -9,6 +9,7 @@ from typing import NoReturn
 import typer
 
 from sfbd.errors import SfbdError
+from sfbd.memory import keep_freed_memory
 from sfbd.output.text import printable
 from sfbd_services.cli import (
     admin,
@@ -49,6 +50,7 @@ def main() -> None:
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     # By default, the collector sweeps torch's objects over and over while it is imported.
     gc.set_threshold(100_000)
+    keep_freed_memory()
     log = logging.getLogger("sfbd_services")
     log.handlers, log.level = [_Log()], logging.INFO
     arguments = sys.argv[1:] or ["--help"]

@@ -43,7 +43,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
     """Show where the run is, and what to do about it."""
-    from sfbd_services.cli.display import lines
+    from sfbd_services.report.display import lines
 
     now = _client(context).status()
     print(json.dumps(now, indent=2) if as_json else "\n".join(lines(now)))
@@ -52,7 +52,7 @@ def status(
 @app.command()
 def watch(context: typer.Context) -> None:
     """Follow the run until it ends."""
-    from sfbd_services.cli.display import status_display
+    from sfbd_services.report.display import status_display
 
     with status_display(stderr=False) as show:
         for now in _client(context).watch():

@@ -13,6 +13,7 @@ from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.preview import UseLabelsOption
 from sfbd_services.cli.quality import (
     CountOption,
+    DatasetOption,
     ExtractorOption,
     JsonOption,
     SeedOption,
@@ -48,14 +49,7 @@ def audit(
     control: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="Real images that the model never saw.")
     ] = None,
-    dataset: Annotated[
-        Path | None,
-        typer.Option(
-            "--dataset",
-            metavar="DATASET",
-            help="What the model was trained on: repeats its crop and scale, and checks the rest.",
-        ),
-    ] = None,
+    dataset: DatasetOption = None,
     report: Annotated[
         Path | None,
         typer.Option(metavar="FILE.html", help="Save a printable page. It shows no image."),

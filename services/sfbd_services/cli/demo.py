@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from sfbd_services.cli.options import DeviceOption
-from sfbd_services.cli.training import show_progress
 
 app = typer.Typer()
 
@@ -24,7 +23,7 @@ def demo(
     ] = False,
     device: DeviceOption = None,
 ) -> None:
-    """Learn to draw clothes from 5,000 noisy and 50 clean images, in about three minutes."""
+    """Learn to draw clothes from 5,000 noisy and 50 clean images, in about two minutes."""
     from sfbd.data.corruption import corrupt
     from sfbd.data.demo import demo_images
 
@@ -41,7 +40,7 @@ def demo(
     from sfbd.data.pixels import to_bytes
     from sfbd.model.trained import load
     from sfbd.output.pictures import save_sheet
-    from sfbd_services.local.training import train_locally
+    from sfbd_services.local.training import show_progress, train_locally
     from sfbd_services.trainer.hosting import Hosting
 
     asked = gather(None, {"eval.extractor": "random"}, preset="demo", steps=steps)

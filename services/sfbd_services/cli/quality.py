@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sfbd.output.text import printable
 from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
+    CropOption,
     KeyOption,
     LayoutOption,
     RangeOption,
     SizeOption,
+    SplitOption,
 )
 
 if TYPE_CHECKING:
     from sfbd.quality.evaluation import Evaluation
+    from sfbd.quality.utility import Utility
 
 app = typer.Typer()
 
@@ -42,6 +46,12 @@ WeightsOption = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The extractor's weights, in place of a download."),
 ]
+DatasetOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--dataset", metavar="DATASET", help="What the model was trained on; found in its run."
+    ),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 
 _SKIPPED_SHOWN = 5
@@ -51,12 +61,19 @@ _SKIPPED_SHOWN = 5
 def evaluate(
     subject: SubjectArgument,
     reference: Annotated[str, typer.Option(metavar="SOURCE", help=f"Real images. {SOURCE_HELP}")],
+    utility: Annotated[
+        bool,
+        typer.Option("--utility", help="Also train a classifier on samples, and test it on these."),
+    ] = False,
+    dataset: DatasetOption = None,
     count: CountOption = None,
     seed: SeedOption = 0,
     extractor: ExtractorOption = "auto",
     extractor_weights: WeightsOption = None,
     device: DeviceOption = None,
     size: SizeOption = None,
+    crop: CropOption = None,
+    split: SplitOption = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
     key: KeyOption = None,
@@ -69,6 +86,8 @@ def evaluate(
         result = evaluation.evaluate(
             subject,
             reference,
+            utility=utility,
+            dataset=dataset,
             count=count,
             seed=seed,
             size=size,
@@ -76,6 +95,8 @@ def evaluate(
             extractor_weights=extractor_weights,
             device=device,
             progress=progress,
+            crop=crop,
+            split=split,
             layout=layout,
             value_range=value_range,
             key=key,
@@ -102,7 +123,24 @@ def _describe_evaluation(result: "Evaluation") -> str:
     lines += [f"  {label:<24}{value}" for label, value in rows.items()]
     if name != "inception":
         lines.append("Published figures use --extractor inception, and do not compare with these.")
-    return "\n".join(lines)
+    return "\n".join(lines + (_describe_utility(result.utility) if result.utility else []))
+
+
+def _describe_utility(utility: "Utility") -> list[str]:
+    scores = {"Samples": utility.synthetic, "Clean images": utility.clean}
+    columns = {title: score for title, score in scores.items() if score}
+    rows = {"Trained on": [f"{score.images:,}" for score in columns.values()]}
+    rows["All classes"] = [f"{score.accuracy:.1%}" for score in columns.values()]
+    for name in utility.synthetic.by_class:
+        rows[f"  {printable(name, 20)}"] = [f"{s.by_class[name]:.1%}" for s in columns.values()]
+    return [
+        f"\nA classifier's accuracy on {utility.references:,} references",
+        *(
+            f"  {title:<24}{''.join(f'{cell:>14}' for cell in cells)}"
+            for title, cells in [("", list(columns)), *rows.items()]
+        ),
+        utility.verdict,
+    ]
 
 
 def name_skipped(skipped: dict[str, str]) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from contextlib import AbstractContextManager
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,7 +23,6 @@ from sfbd_services.cli.serving import (
 
 if TYPE_CHECKING:
     from sfbd.config.settings import Settings
-    from sfbd_services.trainer.hosting import Running
 
 app = typer.Typer()
 
@@ -41,7 +40,8 @@ def train(
         Path | None, typer.Option(metavar="RUN", help="The run's private folder.")
     ] = None,
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default chosen from the size and device.")
+        str | None,
+        typer.Option(metavar="NAME", help="By default the network is fitted to the job."),
     ] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as TOML.")] = None,
     pairs: Annotated[
@@ -60,6 +60,9 @@ def train(
     seed: Annotated[int | None, typer.Option(help="For the weights and the batches.")] = None,
     steps: Annotated[
         int | None, typer.Option(help="All optimiser steps, with pretraining.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="15m|2h", help="Fit the network and the steps to this.")
     ] = None,
     pretrain_steps: Annotated[int | None, typer.Option(help="Steps before the first fill.")] = None,
     batch_size: Annotated[int | None, typer.Option(help="Images a step, over all ranks.")] = None,
@@ -123,6 +126,7 @@ def train(
         gamma=gamma,
         seed=seed,
         steps=steps,
+        time=time,
         pretrain_steps=pretrain_steps,
         batch_size=batch_size,
         init=init,
@@ -133,7 +137,7 @@ def train(
         raise SfbdError("give --out RUN, a folder for the run")
 
     from sfbd_services.cache.redis_server import RedisServer
-    from sfbd_services.local.training import train_locally
+    from sfbd_services.local.training import show_progress, train_locally
     from sfbd_services.trainer.hosting import Companion, Hosting
     from sfbd_services.trainer.observe.metrics import TrainerMetrics
     from sfbd_services.trainer.service import run_trainer
@@ -175,24 +179,21 @@ def _hide_password(url: str | None) -> None:
     os.execve(sys.executable, kept, os.environ | {"SFBD_REDIS": url})
 
 
-def show_progress(run: "Running") -> AbstractContextManager[None]:
-    from sfbd_services.cli.display import following
-    from sfbd_services.rpc.status import status_fields
-
-    return following(lambda: status_fields(run.status()), run.inbox.guard("the display"))
-
-
 def _print_plan(
     datasets: list[Path], out: Path | None, asked: "Settings", device: str | None, alone: bool
 ) -> None:
     from sfbd.config.resolve import Machine
     from sfbd.config.settings import toml_lines
     from sfbd.device import pick_device
+    from sfbd_services.trainer.pace import measure_pace
+    from sfbd_services.trainer.ranks import Ranks
     from sfbd_services.trainer.run.job import open_pool, plan_job
     from sfbd_services.trainer.run.run_folder import RunFolder
 
-    machine = Machine.of(pick_device(device), 1, not alone)
-    job = plan_job(open_pool(datasets), RunFolder(out) if out else None, asked, machine)
+    pool, ranks = open_pool(datasets), Ranks(pick_device(device))
+    machine, measure = Machine.of(ranks.device, 1, not alone), partial(measure_pace, pool, ranks)
+    job = plan_job(pool, RunFolder(out) if out else None, asked, machine, measure)
     print(*toml_lines(job.config), sep="\n")
     print(f"# images: {len(job.pool.noisy):,} noisy and {len(job.pool.clean):,} clean")
+    print(f"# held out for the membership test: {len(job.pool.held_out):,} more")
     print(f"# parameters: {job.count_parameters():,}")

@@ -16,6 +16,8 @@ from sfbd.quality.features import default_extractor
 from sfbd.quality.weights import fetch_weights
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.local.supervisor import own_workers
+from sfbd_services.report.display import following
+from sfbd_services.rpc.status import status_fields
 from sfbd_services.trainer.flow.board import Role
 from sfbd_services.trainer.hosting import Hosting, Running
 from sfbd_services.trainer.service import run_trainer
@@ -34,15 +36,18 @@ def train(
     gamma: float | str | None = None,
     seed: int | None = None,
     steps: int | None = None,
+    time: str | float | None = None,
     pretrain_steps: int | None = None,
     batch_size: int | None = None,
     init: PathLike | None = None,
     redis: str | None = None,
     device: str | None = None,
+    progress: bool = False,
 ) -> Path:
     """Train in the folder `out`, or resume the run that is there, and return the model's folder.
 
-    The options are those of `sfbd train`, with `settings` for its `--set` pairs.
+    The options are those of `sfbd train`, with `settings` for its `--set` pairs. `time` is text
+    such as "15m", or seconds. With `progress` it shows the status on standard error.
     """
     asked = gather(
         Path(config) if config else None,
@@ -52,13 +57,20 @@ def train(
         gamma=gamma,
         seed=seed,
         steps=steps,
+        time=time,
         pretrain_steps=pretrain_steps,
         batch_size=batch_size,
         init=init and str(init),
     )
     paths = [datasets] if isinstance(datasets, str | os.PathLike) else datasets
-    hosting = Hosting(device, RedisServer(redis) if redis else None)
+    hosting = Hosting(
+        device, RedisServer(redis) if redis else None, companions=[show_progress] * progress
+    )
     return train_locally([Path(path) for path in paths], Path(out), asked, hosting)
+
+
+def show_progress(run: Running) -> AbstractContextManager[None]:
+    return following(lambda: status_fields(run.status()), run.inbox.guard("the display"))
 
 
 def train_locally(datasets: Sequence[Path], out: Path, asked: Settings, hosting: Hosting) -> Path:

@@ -10,8 +10,9 @@ CURVES = {
     "status": (
         *("loss", "images_per_second", "gamma", "effective_gamma"),
         *("drift", "cache_age_steps", "weight_staleness_steps"),
+        *("held_out_loss", "membership_auc", "membership_error"),
     ),
-    "evaluation": ("kid", "noisy_kid", "copy_rate"),
+    "evaluation": ("kid", "copy_rate"),
 }
 """The figures that each kind of event carries."""
 
@@ -49,6 +50,8 @@ class History:
         self.curves = {name: Curve() for names in CURVES.values() for name in names}
         self.evaluations = Curve()
         """The steps that were evaluated."""
+        self.classes: list[str] = []
+        """The class of each sample that an evaluation shows."""
         self.events: list[tuple[float, int, str]] = []
         """The time, the step and the words of the newest starts and admin commands."""
 
@@ -78,6 +81,7 @@ class History:
         elif event == "evaluation":
             step = int(record["kid_step"])
             self.evaluations.add(step, 0)
+            self.classes = [str(name) for name in record.get("classes", ())]
         for name in CURVES.get(event, ()):
             if (value := record.get(name)) is not None and math.isfinite(value):
                 self.curves[name].add(step, value)

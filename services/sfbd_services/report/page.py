@@ -17,7 +17,8 @@ MOST_SAMPLE_ROWS = 10
 _CHARTS = {
     "Loss": {"loss": ""},
     "KID": {"kid": ""},
-    "Noisy KID": {"noisy_kid": ""},
+    "Held-out loss": {"held_out_loss": ""},
+    "Membership": {"membership_auc": "AUC", "membership_error": "standard error"},
     "γ": {"gamma": "asked", "effective_gamma": "effective"},
     "Images a second": {"images_per_second": ""},
     "Age in steps": {"cache_age_steps": "cache", "weight_staleness_steps": "weights"},
@@ -78,6 +79,9 @@ def _samples(history: History, preview: Callable[[int], Place]) -> Iterator[str]
     steps = [step for step, _ in history.evaluations.points]
     gaps = MOST_SAMPLE_ROWS - 1
     chosen = {steps[round(row * (len(steps) - 1) / gaps)] for row in range(gaps + 1) if steps}
+    if any(history.classes):
+        names = "".join(f"<span>{escape(name)}</span>" for name in history.classes)
+        yield f'<div class="sample"><span></span><div class="names">{names}</div></div>'
     for step in sorted(chosen):
         if preview(step).exists():
             data = b64encode(preview(step).read_bytes()).decode()

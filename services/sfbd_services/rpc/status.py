@@ -87,11 +87,18 @@ def figures(status: Fields) -> Iterator[str]:
         if status["drift"] is not None:
             line += f", drift {status['drift']:+.2f} ({_measured(status, 'drift')})"
         yield line
-    names = {"kid": "KID", "noisy_kid": "noisy KID"}
-    if kids := [f"{names[key]} {status[key]:.3g}" for key in names if status[key] is not None]:
+    if status["kid"] is not None:
         copies = "" if status["copy_rate"] is None else f", copies {status['copy_rate']:.1%}"
         source = f"{status['extractor']} features, {_measured(status, 'kid')}"
-        yield f"{', '.join(kids)} ({source}){copies}"
+        yield f"KID {status['kid']:.3g} ({source}){copies}"
+    if status["membership_auc"] is not None:
+        yield (
+            f"held-out loss {status['held_out_loss']:.4f}, membership AUC "
+            f"{status['membership_auc']:.2f} ± {status['membership_error']:.2f}: "
+            f"{status['membership']} (step {status['membership_step']:,})"
+        )
+    elif status["membership"]:
+        yield f"membership {status['membership']}"
     if not Phase(status["phase"]).has_ended:
         yield f"denoisers {status['denoisers']}, evaluators {status['evaluators']}"
     if errors := [f"{kind} {count}" for kind, count in status["errors"].items() if count]:

@@ -135,7 +135,7 @@ class Worker(ABC):
                 self._model = Model(spec, self.device)
             self._model.batch_size = self._batch_size or self._model.batch_size
             if self._compile:
-                self._model.denoiser.compile(dynamic=True)
+                self._model.predictor.compile(dynamic=True)
         self._model.set_weights(weights)
         self.version = chunks[0].version
         return self._model

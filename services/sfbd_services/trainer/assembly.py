@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sfbd.config.settings import toml_lines
 from sfbd.flow.gamma import Gamma, GammaController
 from sfbd.flow.schedule import Rounds
+from sfbd.model.origin import record_of
 from sfbd_services.cache.base import Cache
 from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.disk import write_file
@@ -34,6 +35,7 @@ from sfbd_services.trainer.observe.progress import Progress
 from sfbd_services.trainer.observe.status import StatusWriter
 from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.run.checkpoint import set_aside_later
+from sfbd_services.trainer.run.gate import Gate
 from sfbd_services.trainer.run.job import Job
 from sfbd_services.trainer.run.overrides import Overrides
 from sfbd_services.trainer.run.run_folder import OwnFolder
@@ -85,7 +87,10 @@ def assemble(
     refresher = Refresher(config, denoising, publisher, store)
     evaluations = Evaluations(config, evaluation, publisher, gamma)
     drift = DriftGauge(pool.noisy, store)
-    saved = SavedParts(job, progress, learner, publisher, store, refresher, evaluations, gamma)
+    gate = Gate(job, ranks.device, inbox)
+    saved = SavedParts(
+        job, progress, learner, publisher, store, refresher, evaluations, gamma, gate
+    )
     saver = Saver(job, folder, saved.snapshot, inbox, troubles)
 
     # What it does with that state.
@@ -98,6 +103,7 @@ def assemble(
         evaluations,
         drift,
         saver,
+        gate,
         troubles,
         own,
         bulletin,
@@ -107,9 +113,9 @@ def assemble(
     rounds = Rounds(config.train.pretrain_steps, flow.round_steps)
     leading = LeadingFlow(rounds, progress, gamma, store, refresher, drift, evaluating, chores)
     steps = config.train.steps
-    duties = Duties(steps, progress, learner, store, evaluating, chores, journal, troubles)
+    duties = Duties(steps, progress, learner, store, evaluating, gate, chores, journal, troubles)
     closing = Closing(
-        config, folder.path, progress, inbox, drift, evaluating, chores, journal, post
+        config, folder.path, progress, inbox, drift, evaluating, gate, chores, journal, post
     )
 
     # What the gRPC threads get.
@@ -129,6 +135,7 @@ def assemble(
     stack.callback(saver.close)
     store.open()
     write_file(folder.config, "\n".join([*toml_lines(config), ""]).encode())
+    write_file(folder.datasets, record_of(pool.datasets))
     if job.checkpoint:
         set_aside_later(folder.checkpoints, progress.step)
         log.info("resuming from step %d of %d", progress.step, steps)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sfbd.config.schema import Config
 from sfbd.device import STEPS_WORTH_COMPILING, can_compile, out_of_memory, pick_dtype
-from sfbd.diffusion.precondition import Denoiser
+from sfbd.diffusion.precondition import build_predictor
 from sfbd.model.files import ModelSpec
 from sfbd.training.batch import Batch
 from sfbd.training.ema import ema_weight
@@ -26,11 +26,12 @@ class Learner:
         train, device = config.train, ranks.device
         dtype = pick_dtype(device, train.precision)
         torch.manual_seed(config.seed)
-        self._denoiser = Denoiser(spec.network, spec.scale, spec.shape, len(spec.classes))
-        self._denoiser.load_state_dict(init or {}, strict=False)
-        self._denoiser.place(device, dtype)
-        self._layout = Layout(self._denoiser, separate_hidden=train.optimizer == "muon")
-        weights, self._gradients = self._layout.adopt(self._denoiser)
+        self._predictor = build_predictor(spec.network, spec.scale, spec.shape, len(spec.classes))
+        self._predictor.load_state_dict(init or {}, strict=False)
+        self._predictor.place(device, dtype)
+        hidden = self._predictor.network.hidden_weights() if train.optimizer == "muon" else []
+        self._layout = Layout(self._predictor, hidden)
+        weights, self._gradients = self._layout.adopt(self._predictor)
         self._optimizer = Optimizer(train, self._layout, weights, dtype)
         self._vectors = {
             "weights": weights,
@@ -40,14 +41,14 @@ class Learner:
         }
         self._buffers = {
             name: value
-            for name, value in self._denoiser.state_dict().items()
+            for name, value in self._predictor.state_dict().items()
             if name not in self._layout.views(weights)
         }
         # float16 gradients underflow unless the loss is scaled up.
         self._scales_loss = dtype == torch.float16
         self._loss_scale = weights.new_tensor(2.0**12 if self._scales_loss else 1.0)
         self._tally = weights.new_zeros(3)
-        self._forward: nn.Module = self._denoiser
+        self._forward: nn.Module = self._predictor
 
     def start(self) -> None:
         """Take rank 0's state, and make ready to step. Every rank calls this once."""
@@ -57,7 +58,7 @@ class Learner:
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
         if self._ranks.size > 1:
-            self._forward = nn.parallel.DistributedDataParallel(self._denoiser, init_sync=False)
+            self._forward = nn.parallel.DistributedDataParallel(self._predictor, init_sync=False)
         pays = can_compile(device) and train.steps >= STEPS_WORTH_COMPILING
         if train.compile in ("on", "graphs") or (train.compile == "auto" and pays):
             mode = "reduce-overhead" if train.compile == "graphs" else None
@@ -80,7 +81,9 @@ class Learner:
                 if train.compile == "graphs":
                     torch.compiler.cudagraph_mark_step_begin()
                 with self._forward.no_sync() if accumulating else nullcontext():  # type: ignore[operator]
-                    losses = batch_losses(config, part, ranks.device, self._forward, self._teacher)
+                    losses = batch_losses(
+                        config, part, self._predictor.variance, self._forward, self._teacher
+                    )
                     # DDP averages over ranks, whose shares of the batch may be unequal.
                     loss = losses.sum() * (ranks.size / train.batch_size)
                     (loss * self._loss_scale).backward()
@@ -137,8 +140,8 @@ class Learner:
         return since % self._config.flow.round_steps
 
     def _teacher(self, *inputs: Tensor) -> Tensor:
-        self._denoiser.eval()
+        self._predictor.eval()
         average = self._layout.views(self._vectors["ema"])
-        prediction = torch.func.functional_call(self._denoiser, average, inputs)
-        self._denoiser.train()
+        prediction = torch.func.functional_call(self._predictor, average, inputs)
+        self._predictor.train()
         return prediction

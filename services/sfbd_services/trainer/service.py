@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from sfbd.config.resolve import Machine
@@ -14,6 +15,8 @@ from sfbd.data.pool import Pool
 from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
 from sfbd.flow.schedule import Rounds, Schedule
+from sfbd.memory import keep_freed_memory
+from sfbd.privacy.guard import Verdict
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.rpc.status import Ending
@@ -24,6 +27,7 @@ from sfbd_services.trainer.batches import Batches
 from sfbd_services.trainer.hosting import Hosting
 from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.lockstep import Lockstep
+from sfbd_services.trainer.pace import measure_pace
 from sfbd_services.trainer.ranks import Ranks, join_ranks
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job, rebuild_job
 from sfbd_services.trainer.run.run_folder import OwnFolder, RunFolder
@@ -38,6 +42,7 @@ def run_trainer(
     """Train, or resume. Rank 0 returns the last status, and raises Interrupted after a signal."""
     with catching_signals() as signals, join_ranks(hosting.device) as ranks, ExitStack() as stack:
         stack.enter_context(out_of_memory("lower --batch-size, or choose a smaller --preset"))
+        keep_freed_memory()
         pool = open_pool(datasets)
         if ranks.rank:
             _follow(pool, hosting, ranks, signals, stack)
@@ -47,7 +52,9 @@ def run_trainer(
         # A job that is refused leaves no folder behind.
         own = stack.enter_context(folder.locked()) if out.exists() else None
         machine = Machine.of(ranks.device, ranks.size, hosting.own_workers)
-        job = plan_job(pool, folder if own else None, asked, machine)
+        job = plan_job(
+            pool, folder if own else None, asked, machine, partial(measure_pace, pool, ranks)
+        )
         if ranks.size > 1 and job.config.has_cache and not hosting.redis:
             raise SfbdError("several ranks need a cache that they can all read: give --redis URL")
         if not own:
@@ -93,6 +100,8 @@ def _lead(
             time.sleep(0.1)
     if inbox.failure:
         raise inbox.failure
+    if status.membership == Verdict.FAIL and not status.HasField("model_step"):
+        raise SfbdError(status.end_reason)
     if folder.has_moved():  # Whoever called would go on with another run's model, or none.
         raise SfbdError(f"the run is saved in its own folder, which is no longer at {folder.path}")
     return status

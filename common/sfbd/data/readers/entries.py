@@ -140,7 +140,6 @@ class Listing:
     """The files or arrays of each split that was left out."""
     fitted: bool = False
     """Whether the images were cropped when sfbd wrote them."""
-    folders: Callable[[str], tuple[str, ...]] = lambda tag: (tag,)
 
 
 def check_pixels(name: str, height: int, width: int) -> None:

@@ -76,7 +76,6 @@ def list_files(
         partial(label_files, tree),
         passed_over,
         other_splits,
-        folders=lambda name: tuple(name.split("/")[:-1]),
     )
 
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 
 import grpc
-import numpy as np
 
 from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
@@ -17,7 +16,7 @@ from sfbd_services.trainer.api.work import WorkStreams, or_failing
 from sfbd_services.trainer.flow.board import Board
 from sfbd_services.trainer.flow.evaluations import Evaluation
 
-FIGURES = ("kid", "noisy_kid", "copy_rate")
+FIGURES = ("kid", "copy_rate")
 """Each is an optional field of both EvaluateAnswer and Status."""
 _MOST_REFERENCES = 1000
 
@@ -39,16 +38,11 @@ class EvaluationService(EvaluationServicer):
         return or_failing(self._references(), "sending references", self._streams.inbox, context)
 
     def _references(self) -> Iterator[ReferenceChunk]:
-        clean, noisy = self._pool.clean, self._pool.noisy
-        # Of several noise levels, the lowest shows the most.
-        quietest = np.arange(np.searchsorted(noisy.sigmas, noisy.sigmas[0], "right"))
-        most = min(_MOST_REFERENCES, 2 * self._settings.samples)
+        indices = self._pool.clean.survey(_MOST_REFERENCES)
         chunk = max(1, CHUNK_BYTES // (2 * math.prod(self._pool.shape)))
-        for images, indices in ((clean, clean.survey(_MOST_REFERENCES)), (noisy, quietest[:most])):
-            for start in range(0, len(indices), chunk):
-                part = indices[start : start + chunk]
-                sigma = float(images.sigmas[part[0]])
-                yield ReferenceChunk(images=encode_images(images.read(part)), sigma=sigma)
+        for start in range(0, len(indices), chunk):
+            images = self._pool.clean.read(indices[start : start + chunk])
+            yield ReferenceChunk(images=encode_images(images))
 
     def _describe(self, task: Task) -> EvaluateTask:
         settings = self._settings
@@ -63,4 +57,6 @@ class EvaluationService(EvaluationServicer):
             raise SfbdError("its copy rate is not a share")
         if (preview := decode_images(answer.preview)).shape[1:] != self._pool.shape:
             raise SfbdError(f"its preview has shape {preview.shape}")
-        return Evaluation(answer.weights_version, answer.extractor, figures, preview)
+        names = dict(enumerate(self._pool.classes))
+        classes = [names.get(label, "") for label in answer.preview_labels[: len(preview)]]
+        return Evaluation(answer.weights_version, answer.extractor, figures, preview, classes)

@@ -21,6 +21,8 @@ class Evaluation:
     figures: dict[str, float]
     """Those that could be measured, under their names in the status."""
     preview: np.ndarray
+    classes: list[str]
+    """The name of each preview's class."""
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -77,7 +79,7 @@ class Evaluations:
             if evaluation.extractor != self.latest.get("extractor"):
                 self._gamma.forget_scale()
             if train.pretrain_steps <= task.version < train.steps:
-                kid = figures.get("kid", figures.get("noisy_kid", math.nan))
+                kid = figures.get("kid", math.nan)
                 self._gamma.observe(kid, figures.get("copy_rate", 0.0))
             self.latest, self.arrived_at = evaluation.fields, time.time()
         return [evaluation for _, evaluation in answers]
@@ -93,7 +95,8 @@ class Evaluations:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if self._config.eval.every:
             self._board.load_state_dict(state["ledger"])
-        self._issued_step, self.latest = state["issued_step"], state["latest"]
+        self._issued_step, self.latest = state["issued_step"], dict(state["latest"])
+        self.latest.pop("noisy_kid", None)  # A figure of format 1.
         self.arrived_at = state["arrived_at"]
 
     @property

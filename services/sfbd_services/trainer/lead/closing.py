@@ -14,6 +14,7 @@ from sfbd_services.trainer.lead.chores import Chores
 from sfbd_services.trainer.lead.flow import Evaluating
 from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.observe.progress import Progress
+from sfbd_services.trainer.run.gate import Gate
 from sfbd_services.trainer.shared.inbox import Inbox, Save, Stopping
 
 _LAST_EVALUATION_SECONDS = 900
@@ -28,6 +29,7 @@ class Closing:
     inbox: Inbox
     drift: DriftGauge
     evaluating: Evaluating
+    gate: Gate
     chores: Chores
     journal: Journal
     post_status: Callable[[], None]
@@ -51,7 +53,7 @@ class Closing:
             ending = Ending.FAILED if isinstance(error, Exception) else Ending.INTERRUPTED
             self._announce(ending, str(error))
             raise
-        if self.progress.step == self.config.train.steps:
+        if self.progress.step == self.config.train.steps and not self.gate.has_failed:
             self._announce(Ending.FINISHED)
         elif self.inbox.stop_reason:
             self._announce(Ending.STOPPED, self.inbox.stop_reason)

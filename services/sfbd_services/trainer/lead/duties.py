@@ -10,6 +10,8 @@ from sfbd_services.trainer.lead.flow import Evaluating
 from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.observe.progress import Progress
+from sfbd_services.trainer.run.gate import Gate
+from sfbd_services.trainer.shared.inbox import Save
 from sfbd_services.trainer.shared.troubles import Trouble, Troubles
 
 TALLY_STEPS = 20
@@ -25,12 +27,13 @@ class Duties:
         learner: Learner,
         store: Store,
         evaluating: Evaluating,
+        gate: Gate,
         chores: Chores,
         journal: Journal,
         troubles: Troubles,
     ) -> None:
         self._steps, self._progress, self._learner, self._store = steps, progress, learner, store
-        self._evaluating, self._chores = evaluating, chores
+        self._evaluating, self._gate, self._chores = evaluating, gate, chores
         self._journal, self._troubles = journal, troubles
         self._skipped_in_a_row = 0
 
@@ -49,6 +52,8 @@ class Duties:
         slow = progress.loss is None or (progress.steps_per_second or 0) < 0.2
         if tallying := slow or last or taken % TALLY_STEPS == 0:
             self._tally()
+        if self._gate.is_due(taken) and not last:
+            self._chores.inbox.ask(Save())
         self._chores.do()
         if tallying:
             self._journal.note_progress(taken)

@@ -10,6 +10,7 @@ from sfbd_services.trainer.flow.store import Store
 from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.observe.progress import Progress
 from sfbd_services.trainer.run.checkpoint import Checkpoint
+from sfbd_services.trainer.run.gate import Gate
 from sfbd_services.trainer.run.job import Job
 from sfbd_services.trainer.run.saver import Snapshot
 
@@ -24,13 +25,16 @@ class SavedParts:
     refresher: Refresher
     evaluations: Evaluations
     gamma: Gamma
+    gate: Gate
 
-    def snapshot(self) -> Snapshot:
-        step = self.progress.step
+    def snapshot(self, asked_for: bool) -> Snapshot:
+        step, weights = self.progress.step, self.learner.ema_weights()
+        model = weights if self.gate.admits(step, weights, insist=asked_for) else None
         state = self.job.identity() | {
             "step": step,
             "refresher": self.refresher.state_dict(),
             "monitor": self.evaluations.state_dict() | self.gamma.state_dict(),
+            "gate": self.gate.state_dict(),
         }
         groups = {
             "learner": self.learner.state_dict().items(),
@@ -38,8 +42,8 @@ class SavedParts:
             "cache": self.store.freeze(),
         }
         arrays = ((f"{group}/{name}", array) for group in groups for name, array in groups[group])
-        model = self.learner.ema_weights()
-        return Snapshot(step, state, arrays, model, self.evaluations.latest, self.store.thaw)
+        figures = self.evaluations.latest | self.gate.latest
+        return Snapshot(step, state, arrays, model, figures, self.store.thaw)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.learner.load_state_dict(dict(checkpoint.arrays("learner")))
@@ -48,4 +52,6 @@ class SavedParts:
         self.refresher.load_state_dict(checkpoint.state["refresher"])
         self.evaluations.load_state_dict(checkpoint.state["monitor"])
         self.gamma.load_state_dict(checkpoint.state["monitor"])
+        if "gate" in checkpoint.state:  # Format 1 has none.
+            self.gate.load_state_dict(checkpoint.state["gate"])
         self.progress.step = checkpoint.state["step"]

@@ -53,7 +53,7 @@ class Journal:
         self.note("status", **status_fields(self._bulletin.read()))
 
     def note_evaluation(self, evaluation: Evaluation) -> None:
-        self.note("evaluation", **evaluation.fields)
+        self.note("evaluation", **evaluation.fields, classes=evaluation.classes)
         picture = io.BytesIO()
         grid(to_bytes(evaluation.preview), len(evaluation.preview)).save(picture, "PNG")
         with self._best_effort():

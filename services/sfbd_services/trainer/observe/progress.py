@@ -54,9 +54,6 @@ class Progress:
     def waiting_seconds(self) -> float:
         return self._waited + self.this_wait_seconds
 
-    def seconds_left(self, steps: int) -> float | None:
-        return (steps - self.step) / self.steps_per_second if self.steps_per_second else None
-
     @property
     def is_idle(self) -> bool:
         """Whether the last step is too long ago for `steps_per_second` to hold."""

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from sfbd.config.schema import Config
+from sfbd.config.sizing import denoising_passes, passes_of
 from sfbd.flow.gamma import Gamma
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.rpc.status import Ending, Phase, Wait
@@ -13,9 +14,13 @@ from sfbd_services.trainer.flow.refresher import Refresher
 from sfbd_services.trainer.flow.store import Store
 from sfbd_services.trainer.observe.advice import Recent, advice, stale_figures
 from sfbd_services.trainer.observe.progress import Progress
+from sfbd_services.trainer.run.gate import Gate
 from sfbd_services.trainer.run.saver import Saver
 from sfbd_services.trainer.shared.bulletin import Bulletin
 from sfbd_services.trainer.shared.troubles import Troubles
+
+_PASSES_A_STEP = 3
+"""An image in a step costs about this many passes of the network."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class StatusWriter:
     evaluations: Evaluations
     drift: DriftGauge
     saver: Saver
+    gate: Gate
     troubles: Troubles
     own_workers: bool
     bulletin: Bulletin
@@ -54,7 +60,9 @@ class StatusWriter:
             waiting_seconds=progress.waiting_seconds,
             checkpoint_step=self.saver.saved_step,
             errors=self.troubles.counts(),
+            model_step=self.gate.model_step,
             **self.evaluations.latest,
+            **self.gate.latest,
         )
         self._add_pace(status)
         if self.evaluations.latest:
@@ -83,9 +91,20 @@ class StatusWriter:
             status.images_per_second = 0
         elif rate := progress.steps_per_second:
             status.images_per_second = rate * self.config.train.batch_size
-            left = progress.seconds_left(status.steps)
-            if left is not None and status.phase != Phase.STOPPED:
-                status.seconds_left = left
+            if status.phase != Phase.STOPPED:
+                status.seconds_left = self._work_left() / rate
+
+    def _work_left(self) -> float:
+        """In steps at the present rate, which counts no denoising until the cache is filled."""
+        config, store = self.config, self.store
+        left = config.train.steps - self.progress.step
+        if not config.has_cache or store.is_filled:
+            return left
+        in_turn = config.flow.pacing == "exact" and config.flow.lag == 0
+        passes = denoising_passes(config, store.slots, in_turn) - store.filled * passes_of(
+            config.denoise
+        )
+        return left + passes / _PASSES_A_STEP / config.train.batch_size
 
     def _add_cache(self, status: Status, recent: Recent) -> None:
         store, refresher = self.store, self.refresher

@@ -15,7 +15,7 @@ import numpy as np
 from sfbd.errors import SfbdError
 from sfbd_services.disk import Place, replacing
 
-FORMAT = 1
+FORMAT = 2
 _STATE = "state.json"
 _NAME = r"step-(\d{10})\.zip"
 # What zipfile and json raise on damaged bytes.
@@ -73,7 +73,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 if state["format"] > FORMAT:
                     raise SfbdError(
                         f"{path} has format {state['format']}, and this version of sfbd reads "
-                        f"format {FORMAT}: upgrade sfbd"
+                        f"up to format {FORMAT}: upgrade sfbd"
                     )
                 listed = [*(f"{name}.npy" for name in state["arrays"]), _STATE]
                 if archive.namelist() == listed and archive.testzip() is None:

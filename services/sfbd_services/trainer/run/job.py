@@ -1,120 +1,135 @@
 """What to train: the datasets, the resolved configuration, and where to start from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sfbd.config.resolve import Machine, for_new_length, largest_task, resolve
+from sfbd.config.migration import asked_in_format_1, from_format_1
+from sfbd.config.request import FIXED_FOR_A_RUN, Measure, Request
+from sfbd.config.resolve import Machine, largest_task
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, settings_of, validate
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pool import Pool
-from sfbd.diffusion.precondition import Denoiser
+from sfbd.data.spectrum import fit_spectrum
+from sfbd.diffusion.precondition import build_predictor
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelSpec
-from sfbd.training.warm_start import read_start
+from sfbd.training.warm_start import Start, read_start
 from sfbd_services.trainer.run.checkpoint import Checkpoint, newest_checkpoint
 from sfbd_services.trainer.run.run_folder import RunFolder
-
-_FIXED_FOR_A_RUN = (
-    *("preset", "method", "init", "conditional", "network.", "scale."),
-    *("train.optimizer", "train.pretrain_steps"),
-)
 
 
 @dataclass(frozen=True)
 class Job:
     config: Config
     pool: Pool
+    request: Request
     checkpoint: Checkpoint | None = None
     init: dict[str, Tensor] | None = None
 
     @property
     def spec(self) -> ModelSpec:
-        config = self.config
-        return ModelSpec(
-            shape=self.pool.shape,
-            classes=self.pool.classes,
-            unlabelled=int((self.pool.noisy.labels < 0).sum()),
-            network=config.network,
-            scale=config.scale,
-            denoise=config.denoise,
-            sample=config.sample,
-        )
+        return ModelSpec.of(self.config, self.pool)
 
     def count_parameters(self) -> int:
         spec = self.spec
-        denoiser = Denoiser(spec.network, spec.scale, spec.shape, len(spec.classes))
-        return sum(map(torch.numel, denoiser.parameters()))
+        predictor = build_predictor(spec.network, spec.scale, spec.shape, len(spec.classes))
+        return sum(map(torch.numel, predictor.parameters()))
 
     def identity(self) -> dict[str, Any]:
         """What a checkpoint or another rank needs to rebuild this job."""
-        return {"settings": settings_of(self.config), "datasets": self.pool.fingerprints}
+        return {
+            "settings": settings_of(self.config),
+            "request": asdict(self.request),
+            "datasets": self.pool.fingerprints,
+        }
 
 
 def open_pool(datasets: Sequence[Path]) -> Pool:
     return Pool([open_dataset(path) for path in datasets])
 
 
-def plan_job(pool: Pool, folder: RunFolder | None, asked: Settings, machine: Machine) -> Job:
+def plan_job(
+    pool: Pool, folder: RunFolder | None, asked: Settings, machine: Machine, measure: Measure
+) -> Job:
     """A new job, or the one in `folder` with the changes `asked`."""
     checkpoint = newest_checkpoint(folder.checkpoints) if folder else None
     if folder and checkpoint:
-        stored, step = checkpoint.state["settings"], checkpoint.state["step"]
-        steps = validate(stored | asked).train.steps
-        stored = stored | for_new_length(validate(stored), steps, step)
-        owner = f"the run in {folder.path}"
-        job = rebuild_job(pool, checkpoint.state, owner, stored | asked, checkpoint)
-        for key, value in settings_of(job.config).items():
-            if key.startswith(_FIXED_FOR_A_RUN) and value != stored.get(key, value):
-                raise SfbdError(
-                    f"the run in {folder.path} has {key} = {stored[key]}, which cannot change to "
-                    f"{value}: give another --out"
-                )
-        if steps < step:
-            raise SfbdError(f"the run in {folder.path} has already taken {step} steps")
-    else:
-        start = read_start(str(asked["init"]), pool.shape) if asked.get("init") else None
-        config = resolve(asked, pool, machine, start.settings if start else {})
-        pool = pool if config.conditional else pool.without_classes()
-        job = Job(config, pool, init=start.weights_for(pool.classes) if start else None)
-    _check_workable(job, machine)
-    return job
+        job = _resumed(pool, checkpoint, asked, machine, f"the run in {folder.path}")
+        _check_workable(job.config, pool, machine)
+        return job
+    start = read_start(str(asked["init"]), pool.shape) if asked.get("init") else None
+    request = Request(asked, start.settings if start else {})
+    _check_workable(request.resolve(pool, machine), pool, machine)
+    request = request.fitted_to_time(pool, machine, measure)
+    config = request.resolve(pool, machine)
+    pool = _arranged(pool, config)
+    return Job(config, pool, request, init=_first_weights(config, pool, start))
 
 
-def rebuild_job(
-    pool: Pool,
-    identity: dict[str, Any],
-    owner: str,
-    changes: Settings | None = None,
-    checkpoint: Checkpoint | None = None,
-) -> Job:
+def rebuild_job(pool: Pool, identity: dict[str, Any], owner: str) -> Job:
     if identity["datasets"] != pool.fingerprints:
         raise SfbdError(f"{owner} has different datasets from those given: give another --out")
-    config = validate(identity["settings"] | (changes or {}))
-    return Job(config, pool if config.conditional else pool.without_classes(), checkpoint)
+    if "request" in identity:
+        settings, request = identity["settings"], Request(**identity["request"])
+    else:
+        settings = from_format_1(identity["settings"])
+        request = Request(asked_in_format_1(settings))
+    config = validate(settings)
+    return Job(config, _arranged(pool, config), request)
 
 
-def _check_workable(job: Job, machine: Machine) -> None:
-    config, train = job.config, job.config.train
+def _resumed(
+    pool: Pool, checkpoint: Checkpoint, asked: Settings, machine: Machine, owner: str
+) -> Job:
+    stored, step = rebuild_job(pool, checkpoint.state, owner), checkpoint.state["step"]
+    before = settings_of(stored.config)
+    wished = settings_of(validate(before | asked, whole=False))
+    for key in asked:
+        if (
+            key.startswith((*FIXED_FOR_A_RUN, "train.pretrain_steps"))
+            and wished[key] != before[key]
+        ):
+            raise SfbdError(
+                f"{owner} has {key} = {before[key]}, which cannot change to {wished[key]}: "
+                "give another --out"
+            )
+    if wished["train.steps"] >= step:
+        request, config = stored.request.changed(asked, stored.config, step, pool, machine)
+        if config.train.steps >= step:
+            return Job(config, stored.pool, request, checkpoint)
+    raise SfbdError(f"{owner} has already taken {step} steps")
+
+
+def _arranged(pool: Pool, config: Config) -> Pool:
+    return pool.arranged(conditional=config.conditional, hold_out=config.privacy.hold_out)
+
+
+def _first_weights(config: Config, pool: Pool, start: Start | None) -> dict[str, Tensor] | None:
+    if start:  # Its network was trained around its own spectrum.
+        return start.weights_for(pool.classes)
+    if config.network.kind != "spectral":
+        return None
+    return fit_spectrum(pool, config.method)._asdict()
+
+
+def _check_workable(config: Config, pool: Pool, machine: Machine) -> None:
+    train = config.train
     if train.batch_size < machine.ranks:
         raise SfbdError(f"a batch of {train.batch_size} cannot be shared by {machine.ranks} ranks")
-    if config.has_cache and train.pretrain_steps > train.steps:
-        raise SfbdError(
-            f"--steps counts pretraining too: {train.steps} is fewer than the "
-            f"{train.pretrain_steps} of --pretrain-steps"
-        )
-    if not len(job.pool.clean):
+    if not len(pool.clean):
         for needs_clean, setting in (
             (config.method == "clean", "--method clean"),
             (train.pretrain == "clean", "train.pretrain = clean"),
             (config.flow.clean_weight > 0, "flow.clean_weight above 0"),
+            (config.flow.detail_weight > 0, "flow.detail_weight above 0"),
         ):
             if needs_clean:
                 raise SfbdError(f"{setting} needs clean images, and the dataset has none")
-    if config.flow.task_size > (most := largest_task(job.pool.shape)):
+    if config.flow.task_size > (most := largest_task(pool.shape)):
         raise SfbdError(f"flow.task_size is at most {most} for images of this size")

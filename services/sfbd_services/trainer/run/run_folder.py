@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sfbd.errors import SfbdError
+from sfbd.model.origin import RECORD
 from sfbd.output.staging import MODEL_WEIGHTS, check_outside_models
 from sfbd_services.disk import Place, anchored
 from sfbd_services.rpc.connection import ADMIN_FILE, STATUS_FILE, WORKER_FILE
@@ -30,6 +31,7 @@ class OwnFolder:
         self.inode = self._stat.st_ino
         """Tells this folder from a copy of it."""
         self.config = root / "config.toml"
+        self.datasets = root / RECORD
         self.checkpoints = root / _CHECKPOINTS
         self.metrics = root / "metrics.jsonl"
         self.previews = root / "previews"

@@ -27,8 +27,9 @@ class Snapshot:
     step: int
     state: dict[str, Any]
     arrays: Iterable[tuple[str, np.ndarray]]
-    model: dict[str, np.ndarray]
-    evaluation: dict[str, Any]
+    model: dict[str, np.ndarray] | None
+    """The averaged weights, if they may be shared."""
+    figures: dict[str, Any]
     release: Callable[[], None]
 
 
@@ -39,7 +40,7 @@ class Saver:
         self,
         job: Job,
         folder: OwnFolder,
-        snapshot: Callable[[], Snapshot],
+        snapshot: Callable[[bool], Snapshot],
         inbox: Inbox,
         troubles: Troubles,
     ) -> None:
@@ -61,7 +62,8 @@ class Saver:
             return
         if self._requests or time.monotonic() >= self._next_time:
             requests, self._requests = self._requests, []
-            self._writing = self._writer.submit(self._save, self._snapshot(), requests)
+            snapshot = self._snapshot(bool(requests))
+            self._writing = self._writer.submit(self._save, snapshot, requests)
             self._writing.add_done_callback(lambda _: self._inbox.wake())
 
     def close(self) -> None:
@@ -93,5 +95,6 @@ class Saver:
         finally:
             snapshot.release()
         self.saved_step = snapshot.step
-        card = model_card(job.config, job.pool, snapshot.step, snapshot.evaluation)
-        write_model(folder.model, ModelFiles.encode(job.spec, snapshot.model), card)
+        if snapshot.model is not None:
+            card = model_card(job.config, job.pool, snapshot.step, snapshot.figures)
+            write_model(folder.model, ModelFiles.encode(job.spec, snapshot.model), card)

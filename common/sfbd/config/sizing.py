@@ -1,0 +1,126 @@
+"""The default network's size and the run's length, from the images and the time allowed."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sfbd.config.schema import Config, Solver
+from sfbd.config.settings import Settings
+from sfbd.data.pool import Pool
+from sfbd.errors import SfbdError
+
+WIDTHS = (32, 48, 64, 96, 128, 192)
+_MULTIPLIERS = (1, 2, 3, 4)
+_COARSEST_SIDE = 8
+_CPU_IMAGES, _GPU_IMAGES = 4200 * 32, 200_000_000
+_FEWEST_IMAGES = 1000 * 32
+_IMAGES_A_USE, _USES = 40, (12, 2000)
+"""The leak grows with the uses of each image, and falls with their number."""
+
+_FEWEST_TIMED_STEPS = 20
+_STARTING_SECONDS = 8.0
+"""To start the workers, and to save at the end."""
+_ROUND_SECONDS = 0.015
+_WITH_TESTS = 1.03
+"""The membership tests and the checkpoints."""
+
+
+class Pace(NamedTuple):
+    step_seconds: float
+    pass_seconds: float
+    """For the network to see one image, without a gradient."""
+
+
+def shape_of_network(side: int, width: int) -> Settings:
+    """Levels down to about 8 x 8, so that the network sees whole images at any size."""
+    patch = 2 if side <= 128 else 4
+    levels = max(2, 1 + math.ceil(math.log2(side / patch / _COARSEST_SIDE)))
+    depth = 1 + (width >= 96)
+    return {
+        "network.patch": patch,
+        "network.multipliers": [_MULTIPLIERS[min(level, 3)] for level in range(levels)],
+        "network.blocks": [depth] + [2 * depth] * (levels - 1),
+    }
+
+
+def narrowest(side: int) -> int:
+    """Wider than a patch has values, or the patches show as a grid."""
+    return WIDTHS[0] if side <= 128 else 64
+
+
+def width_for(side: int, private: int, images: float) -> int:
+    """The widest network that `images` are enough to train, and that will not memorise."""
+    fits = (w for w in WIDTHS if images >= 250 * w**2 and private >= w**2)
+    return max([narrowest(side), *fits])
+
+
+def batch_for(width: int, gpu: bool) -> int:
+    return 32 if not gpu else 64 if width < 96 else 256
+
+
+def images_for(config: Config, pool: Pool, gpu: bool) -> int:
+    """How many images a run sees when it is given no length."""
+    return min(_GPU_IMAGES if gpu else _CPU_IMAGES, most_images(config, pool))
+
+
+def most_images(config: Config, pool: Pool) -> int:
+    """Past this, more training would teach the model which images it was given."""
+    fewest = _FEWEST_IMAGES if len(pool.clean) else _FEWEST_IMAGES // 4
+    return max(fewest, _safe_images(config, pool))
+
+
+def private_share(config: Config, pool: Pool) -> float:
+    """A small set cannot safely fill even the shortest run, so clean images make up the rest."""
+    if config.privacy.limit == 1 or not len(pool.clean):
+        return 1.0
+    return min(1.0, round(_safe_images(config, pool) / _FEWEST_IMAGES, 4))
+
+
+def _safe_images(config: Config, pool: Pool) -> int:
+    count = len(pool.clean) if config.method == "clean" else pool.private
+    fewest, most = _USES
+    if config.privacy.limit == 1:
+        return most * count
+    return count * min(max(count // _IMAGES_A_USE, fewest), most)
+
+
+def passes_of(settings: Solver) -> int:
+    """Of the network, for one image."""
+    return 2 * settings.levels - 1 if settings.solver.startswith("heun") else settings.levels
+
+
+def denoising_passes(config: Config, noisy: int, shares_device: bool) -> float:
+    """Those that training waits for. With a device of their own, that is the fill alone."""
+    flow = config.flow
+    gamma = (flow.gamma_initial + flow.gamma_ceiling) / 2 if flow.gamma == "auto" else flow.gamma
+    return noisy * (1 + shares_device * gamma * _rounds(config)) * passes_of(config.denoise)
+
+
+def seconds_for(config: Config, pace: Pace, noisy: int, shares_device: bool) -> float:
+    """A whole run."""
+    seconds, passes = config.train.steps * pace.step_seconds, 0.0
+    if config.has_cache:
+        seconds += _rounds(config) * _ROUND_SECONDS
+        passes += denoising_passes(config, noisy, shares_device)
+    if config.eval.every and shares_device:
+        sampled = config.eval.samples * math.ceil(config.train.steps / config.eval.every)
+        passes += 1.5 * sampled * passes_of(config.sample)  # Half of them are guided.
+    return _STARTING_SECONDS + _WITH_TESTS * (seconds + passes * pace.pass_seconds)
+
+
+def _rounds(config: Config) -> float:
+    return (config.train.steps - config.train.pretrain_steps) / config.flow.round_steps
+
+
+def steps_within(seconds: float, cost: Callable[[int], float], most: int) -> int:
+    """The most steps whose `cost` is within `seconds`."""
+    low, high = min(_FEWEST_TIMED_STEPS, most), most
+    if (least := cost(low)) > seconds:
+        raise SfbdError(
+            f"--time is too short: on this machine these images need {math.ceil(least * 1.2):,}s "
+            "or more, or a smaller --size"
+        )
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if cost(middle) <= seconds else (low, middle - 1)
+    return low
