@@ -1,4 +1,4 @@
-"""python -m benchmarks.quality [--only PATTERN...] [--seeds N] [--jobs N] [--out DIR]
+"""python -m benchmarks.quality --cells SOURCE [--only PATTERN...] [--seeds N] [--out DIR]
 
 Each run is kept in DIR, so the command can be stopped and given again.
 """
@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import re
-from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -23,30 +22,25 @@ _SEEDS = 4
 def main() -> None:
     cores = os.cpu_count() or 1
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("runs/quality"))
-    parser.add_argument("--fashion", default="fashion-mnist", metavar="SOURCE")
-    parser.add_argument("--cifar", default="cifar10", metavar="SOURCE")
+    images.add_sources(parser)
     parser.add_argument("--only", nargs="+", default=[""], help="patterns for 'study: row'")
     parser.add_argument("--seeds", type=int, default=2, choices=range(_SEEDS + 1))
     parser.add_argument("--jobs", type=int, default=min(cores, 8), help="runs at a time")
     args = parser.parse_args()
 
-    args.out.mkdir(parents=True, exist_ok=True)
     rows = [row for pattern in args.only for row in ROWS if re.search(pattern, row.title)]
     for source in {row.data.source for row in rows}:
-        if not (file := args.out / f"{source}.npz").exists():
-            images.store(getattr(args, source), file, shuffle=source == "cifar")
-    missing: dict[tuple[Path, int], dict[Path, Row]] = defaultdict(dict)
+        images.store(source, args)
+    missing: dict[Path, tuple[Row, int]] = {}
     for seed in range(args.seeds):
         for row in rows:
-            if not (file := figures_file(args.out, row, seed)).exists():
-                missing[file.parent, seed].setdefault(file, row)
+            if (row.headline or not seed) and not (
+                file := figures_file(args.out, row, seed)
+            ).exists():
+                missing.setdefault(file, (row, seed))
     os.environ["OMP_NUM_THREADS"] = str(max(1, cores // args.jobs))
     with ProcessPoolExecutor(args.jobs, get_context("spawn"), max_tasks_per_child=1) as workers:
-        jobs = [
-            workers.submit(measure, args.out, list(group.values()), seed)
-            for (_, seed), group in missing.items()
-        ]
+        jobs = [workers.submit(measure, args.out, row, seed) for row, seed in missing.values()]
         for job in jobs:
             job.result()
 

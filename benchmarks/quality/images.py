@@ -1,5 +1,6 @@
 """Which public images each seed trains on, and which are held out."""
 
+import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,15 +8,15 @@ import numpy as np
 
 import sfbd
 from benchmarks.quality.rows import Data
-from sfbd.data.pixels import to_bytes
+from sfbd.data.labels import image_classes
 from sfbd.data.sources import open_source
 from sfbd.quality.features import load_extractor
 
 EXTRACTOR = "resnet18"
-SHARE = 5050
-"""The images of one seed. Up to four seeds have no image in common."""
-HELD_OUT = slice(25_000, 30_000)
-"""The defaults were tuned on images after these, which the benchmark never reads."""
+PRIVATE = 5000
+_USED = {"cells": 8000, "cifar": 30_000, "fashion": 30_000}
+"""The defaults were tuned on later images of the two large sets, and on no held-out cell."""
+_HELD_OUT = {"cells": 1500, "cifar": 5000, "fashion": 5000}
 
 
 @dataclass(frozen=True)
@@ -23,50 +24,84 @@ class Images:
     pixels: np.ndarray
     labels: np.ndarray
 
-    def __getitem__(self, part: slice) -> "Images":
+    def __getitem__(self, part: slice | np.ndarray) -> "Images":
         return Images(self.pixels[part], self.labels[part])
 
 
-def store(source: str, file: Path, *, shuffle: bool) -> None:
-    """Read `source` once. `shuffle` is for one that may be sorted by class."""
-    items = sorted(open_source(source).items(), key=lambda item: item.name if shuffle else "")
-    order = np.random.default_rng(0).permutation(len(items)) if shuffle else range(len(items))
-    chosen = [items[index] for index in order[: HELD_OUT.stop]]
-    pixels = np.stack([to_bytes(item.pixels) for item in chosen])
-    features = load_extractor(EXTRACTOR, "cpu")(pixels[HELD_OUT])
-    np.savez(file, pixels=pixels, labels=[item.folders[-1] for item in chosen], features=features)
+@dataclass(frozen=True)
+class Public:
+    training: Images
+    held_out: Images
+    features: np.ndarray
+    """Of the held-out images."""
+
+    def share_of(self, seed: int, clean: int) -> tuple[Images, Images]:
+        """A seed's clean and private images. Only the cells are too few for seeds to share none."""
+        rows = (1420 + seed * 5100 + np.arange(clean + PRIVATE)) % len(self.training.labels)
+        return self.training[rows[:clean]], self.training[rows[clean:]]
 
 
-def recall(file: Path) -> tuple[Images, np.ndarray]:
-    """The images, and the features of those held out."""
-    with np.load(file) as arrays:
-        return Images(arrays["pixels"], arrays["labels"]), arrays["features"]
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=Path("runs/quality"))
+    parser.add_argument("--fashion", default="fashion-mnist", metavar="SOURCE")
+    parser.add_argument("--cifar", default="cifar10", metavar="SOURCE")
+    parser.add_argument("--cells", metavar="SOURCE", help="blood cells, in class folders")
 
 
-def share_of(images: Images, seed: int) -> Images:
-    return images[seed * SHARE : (seed + 1) * SHARE]
+def read(source: str, size: int | None, *, shuffle: bool) -> Images:
+    """`shuffle` is for a source that may be sorted by class."""
+    opened = open_source(source, size=size)
+    images = Images(np.concatenate(list(opened.batches(2048))), np.array(image_classes(opened)))
+    return images[np.random.default_rng(0).permutation(len(images.labels))] if shuffle else images
 
 
-def write_datasets(data: Data, images: Images, seed: int, folder: Path) -> list[Path]:
-    """The datasets of one run. The clean images go with the first."""
-    share = share_of(images, seed)
-    clean = share[: data.clean]
-    # A dataset needs a noisy image, so the oracle gets one that it never reads.
-    sites = [(share[site.start : site.stop], site.sigma) for site in data.sites]
-    paths = []
-    for number, (private, sigma) in enumerate(sites or [(images[20_200:20_201], 1.0)]):
-        paths.append(folder / f"dataset-{number}")
-        if paths[-1].exists():
-            continue
-        with_clean = data.clean and not number
+def store(name: str, args: argparse.Namespace) -> None:
+    """Read a source once, into `args.out`."""
+    if (file := args.out / f"{name}.npz").exists():
+        return
+    if not (source := getattr(args, name)):
+        raise SystemExit(f"give --{name} SOURCE")
+    images = read(source, 32 if name == "cells" else None, shuffle=name != "fashion")[: _USED[name]]
+    features = load_extractor(EXTRACTOR, "cpu")(images.pixels[-_HELD_OUT[name] :])
+    args.out.mkdir(parents=True, exist_ok=True)
+    np.savez(file, pixels=images.pixels, labels=images.labels, features=features)
+
+
+def recall(out: Path, name: str) -> Public:
+    with np.load(out / f"{name}.npz") as arrays:
+        images, count = Images(arrays["pixels"], arrays["labels"]), _HELD_OUT[name]
+        return Public(images[:-count], images[-count:], arrays["features"])
+
+
+def write_dataset(path: Path, private: Images, sigma: float, clean: Images, seed: int) -> Path:
+    if not path.exists():
         sfbd.corrupt(
             private.pixels,
-            paths[-1],
+            path,
             sigma,
-            clean=clean.pixels if with_clean else None,
-            labels=private.labels.tolist() if data.labelled else False,
-            clean_labels=clean.labels.tolist() if data.labelled and with_clean else None,
+            clean=clean.pixels if len(clean.labels) else None,
+            labels=private.labels.tolist(),
+            clean_labels=clean.labels.tolist() or None,
             layout="NCHW",
+            allow_repeats=True,
             insecure_seed=1000 * seed + round(100 * sigma),
         )
-    return paths
+    return path
+
+
+def write_datasets(data: Data, public: Public, seed: int, folder: Path) -> list[Path]:
+    """The datasets of one run. The clean images go with the first."""
+    clean, private = public.share_of(seed, data.clean)
+    if not data.sites:  # A dataset needs noisy images, so the oracle gets some that it never reads.
+        originals = public.share_of(seed, data.clean + PRIVATE)[0]
+        return [write_dataset(folder / "dataset-0", public.held_out[:200], 4.0, originals, seed)]
+    return [
+        write_dataset(
+            folder / f"dataset-{number}",
+            private[site.start : site.stop],
+            site.sigma,
+            clean[: 0 if number else None],
+            seed,
+        )
+        for number, site in enumerate(data.sites)
+    ]

@@ -4,45 +4,44 @@ from collections.abc import Iterator, Sequence
 from statistics import mean, stdev
 
 from benchmarks.quality.rows import Row
+from benchmarks.quality.scores import BANDS
 
 Figures = dict[str, float]
 
 
 def table_lines(rows: Sequence[Row], results: dict[Row, dict[int, Figures]]) -> Iterator[str]:
-    """One table a study. Ratios are to the study's first row, on the seeds that both have."""
+    """One table a study. The ratio is to the study's first row, on the seeds that both have."""
     for study in dict.fromkeys(row.study for row in rows):
         members = [row for row in rows if row.study == study and results[row]]
         if not members:
             continue
-        first = results[members[0]]
+        cells = [_cells(row, results[row], results[members[0]]) for row in members]
+        columns = [title for title in cells[0] if any(one[title] for one in cells)]
         yield f"### {study}\n"
-        yield "| | Seeds | FID | Pixel | Copies | FID ratio | Pixel ratio |"
-        yield "|---|--:|--:|--:|--:|--:|--:|"
-        for row in members:
-            runs = results[row]
-            cells = [_title(row, runs), str(len(runs))]
-            cells += [_spread([run[key] for run in runs.values()]) for key in ("fid", "pixel")]
-            cells.append(f"{mean(run['copies'] for run in runs.values()):.1%}")
-            cells += [_ratio(runs, first, key) for key in ("fid", "pixel")]
-            yield f"| {' | '.join(cells)} |"
+        yield f"| | {' | '.join(columns)} |"
+        yield "|---|" + "--:|" * len(columns)
+        for row, one in zip(members, cells, strict=True):
+            yield f"| {row.name} | {' | '.join(one[title] for title in columns)} |"
         yield ""
 
 
-def _title(row: Row, runs: dict[int, Figures]) -> str:
-    if not row.data.labelled:
-        return row.name
-    agreement, accuracy = (
-        mean(run[key] for run in runs.values()) for key in ("agreement", "accuracy")
-    )
-    return f"{row.name}: the classifier agrees with {agreement:.0%} (real images: {accuracy:.0%})"
+def _cells(row: Row, runs: dict[int, Figures], first: dict[int, Figures]) -> dict[str, str]:
+    def shown(key: str, form: str, spread: bool = False) -> str:
+        if not (values := [run[key] for run in runs.values() if key in run]):
+            return ""
+        return f"{mean(values):{form}}" + (
+            f" ± {stdev(values):{form}}" if spread and values[1:] else ""
+        )
 
-
-def _spread(values: list[float]) -> str:
-    return f"{mean(values):.1f}" + (f" ± {stdev(values):.1f}" if len(values) > 1 else "")
-
-
-def _ratio(runs: dict[int, Figures], first: dict[int, Figures], key: str) -> str:
     seeds = runs.keys() & first.keys()
-    if not seeds:
-        return ""
-    return f"{mean(runs[s][key] for s in seeds) / mean(first[s][key] for s in seeds):.2f}"
+    ratio = sum(runs[s]["fid"] for s in seeds) / sum(first[s]["fid"] for s in seeds) if seeds else 0
+    kept = ", ".join(filter(None, (shown(f"kept {band[0]}", ".2f") for band in BANDS)))
+    return {
+        "Seeds": str(len(runs)),
+        "FID": shown("fid", ".1f", spread=True),
+        "Ratio": f"{ratio:.2f}" if ratio else "",
+        "Restored": shown("restored", ".1f") * row.headline,
+        "Kept": kept * row.headline,
+        "Accuracy": shown("accuracy", ".1%", spread=True),
+        "Copies": shown("copies", ".1%"),
+    }

@@ -1,0 +1,56 @@
+"""python -m benchmarks.quality.job CELLS [--size 64] [--time 15m]
+
+A lab's job, with default settings: 80 clean and 5,000 noisy blood cells at σ = 0.4.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+import sfbd
+import sfbd_services
+from benchmarks.quality.images import read, write_dataset
+from sfbd.output.pictures import save_sheet
+from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, measure_utility
+
+_TRAINING, _TEST, _CLEAN_A_CLASS, _SIGMA = 5080, 1500, 10, 0.4
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("cells", metavar="SOURCE")
+    parser.add_argument("--size", type=int, default=64)
+    parser.add_argument("--time", default="15m")
+    parser.add_argument("--out", type=Path, default=Path("runs/job"))
+    args = parser.parse_args()
+
+    images, out = read(args.cells, args.size, shuffle=True), args.out / f"{args.size}-{args.time}"
+    training, test = images[:_TRAINING][::-1], images[-_TEST:]
+    is_clean = np.zeros(_TRAINING, bool)
+    for name in set(training.labels):
+        is_clean[np.flatnonzero(training.labels == name)[:_CLEAN_A_CLASS]] = True
+    dataset = write_dataset(out / "dataset", training[~is_clean], _SIGMA, training[is_clean], 0)
+    began = time.monotonic()
+    model = sfbd.load(sfbd_services.train(dataset, out / "run", time=args.time, progress=True))
+    print(f"trained for {time.monotonic() - began:.0f} s", flush=True)
+
+    samples, labels = model.sample_per_class(SAMPLES_A_CLASS)
+    samples = samples.transpose(0, 3, 1, 2)
+    save_sheet(
+        out / "sheet.png", {n: samples[labels == i][:10] for i, n in enumerate(model.classes)}
+    )
+    clean, tested, originals = (
+        Labelled(part.pixels, part.labels.tolist()) for part in (training[is_clean], test, training)
+    )
+    utility = measure_utility(Labelled(samples, [model.classes[i] for i in labels]), clean, tested)
+    scores = {"samples": utility.synthetic, "clean images": utility.clean}
+    for name, score in (
+        scores | {"originals": measure_utility(originals, None, tested).synthetic}
+    ).items():
+        print(f"{name}: {score}")
+
+
+if __name__ == "__main__":
+    main()
