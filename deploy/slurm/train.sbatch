@@ -6,9 +6,9 @@
 # RUN must be on a file system that both parts of the job see. sfbd, torchrun and redis-server
 # must be on PATH. The same command resumes a run that reached its time limit.
 #
-#SBATCH --job-name=sfbd --nodes=1 --gpus=4 --cpus-per-task=16 --mem=64G --time=72:00:00
+#SBATCH --job-name=sfbd --nodes=1 --ntasks=1 --gpus=4 --cpus-per-task=16 --mem=64G --time=72:00:00
 #SBATCH hetjob
-#SBATCH --nodes=1 --gpus=1 --cpus-per-task=4 --mem=16G --time=72:00:00
+#SBATCH --nodes=1 --ntasks=1 --gpus=1 --cpus-per-task=4 --mem=16G --time=72:00:00
 set -euo pipefail
 run=$1
 shift
@@ -19,8 +19,13 @@ trap 'kill $(jobs -p) 2>/dev/null || true; rm -r "$private"' EXIT
 redis-server --port 0 --unixsocket "$private/redis" --dir "$private" --save "" &
 
 # They wait for RUN/worker.json, which tells them the address, and exit when the run ends.
-srun --het-group=1 --overlap sfbd denoiser --run "$run" &
-srun --het-group=1 --overlap sfbd evaluator --run "$run" &
+for worker in denoiser evaluator; do
+  for _ in {1..5}; do
+    srun --het-group=1 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK_HET_GROUP_1" --overlap \
+      sfbd "$worker" --run "$run" && break
+  done &
+done
 
-srun --het-group=0 torchrun --standalone --nproc-per-node=gpu -m sfbd_services trainer \
+srun --het-group=0 --ntasks=1 --cpus-per-task="$SLURM_CPUS_PER_TASK_HET_GROUP_0" \
+  torchrun --standalone --nproc-per-node=gpu --max-restarts=3 -m sfbd_services trainer \
   --out "$run" --redis "unix://$private/redis" --listen 0.0.0.0:0 "$@"
