@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from redis.crc import key_slot
 
 from harness import Processes, Redis, free_port, wait_for
 from sfbd import SfbdError
 from sfbd_services.cache.base import CacheFault
 from sfbd_services.cache.memory import MemoryCache
-from sfbd_services.cache.redis_cache import RedisCache
+from sfbd_services.cache.redis_cache import RedisCache, bucket_tag
 from sfbd_services.cache.redis_server import RedisServer
 
 SLOTS, SHAPE = 50, (3, 2, 5)
@@ -109,7 +110,7 @@ def test_a_reader_never_gets_samples_from_an_old_snapshot(redis_server, filled):
 
 
 def test_a_reader_that_misses_a_slot_lets_the_writer_know(redis_server, filled):
-    assert redis_server.client.delete("sfbd:run:{7}:7")
+    assert redis_server.client.delete(f"sfbd:run:{{{bucket_tag(7)}}}:7")
     filled.check_seal()
     with pytest.raises(CacheFault):
         filled.read(ALL)
@@ -142,3 +143,10 @@ def test_a_wrong_password_is_named_and_not_shown(processes):
     with pytest.raises(SfbdError, match="refused the password") as refusal:
         RedisServer(url.replace("//", "//:sesame@")).connect()
     assert "sesame" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("primaries", [2, 3, 4, 5, 8, 16])
+def test_the_buckets_fall_evenly_on_a_cluster(primaries):
+    slots = np.array([key_slot(b"a{%d}b" % bucket_tag(bucket)) for bucket in range(16)])
+    held = np.bincount(slots * primaries // 16384, minlength=primaries)
+    assert held.max() - held.min() == (16 % primaries > 0)

@@ -5,10 +5,11 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 from redis import RedisCluster
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 from sfbd.errors import SfbdError
 from sfbd_services.cache.base import CacheFault
@@ -30,6 +31,12 @@ return 1
 """
 
 
+def bucket_tag(bucket: int) -> int:
+    """It hashes to the middle of the bucket's own sixteenth of a cluster's hash slots."""
+    span = REDIS_CLUSTER_HASH_SLOTS / _BUCKETS
+    return next(tag for tag in count() if abs(key_slot(b"%d" % tag) / span - bucket - 0.5) < 0.1)
+
+
 class RedisCache:
     """One key a slot, in 16 buckets that a cluster spreads over its nodes.
 
@@ -45,7 +52,9 @@ class RedisCache:
         client = self._client = server.connect()
         self._cluster = isinstance(client, RedisCluster)
         self._get = client.mget_nonatomic if self._cluster else client.mget
-        self._prefixes = [f"sfbd:{name}:{{{bucket}}}:".encode() for bucket in range(_BUCKETS)]
+        self._prefixes = [
+            f"sfbd:{name}:{{{bucket_tag(bucket)}}}:".encode() for bucket in range(_BUCKETS)
+        ]
         self._seal_keys = [prefix + b"seal" for prefix in self._prefixes]
         self._lease_key = f"sfbd:{name}:owner"
         self._owner = secrets.token_hex(8)
@@ -86,13 +95,13 @@ class RedisCache:
         """Put off the expiry of the seal, and of the slots whose turn has come."""
         now = time.monotonic()
         share = min(1, (now - self._swept_at) * _SWEEPS_A_LIFETIME / self.lifetime_seconds)
-        count = math.ceil(share * self._slots)
-        slots = (self._swept + np.arange(count)) % self._slots
+        due = math.ceil(share * self._slots)
+        slots = (self._swept + np.arange(due)) % self._slots
         with self._faults(), self._client.pipeline(transaction=False) as commands:
             for key in self._seal_keys + self._keys(slots):
                 commands.expire(key, self.lifetime_seconds)
             commands.execute()
-        self._swept, self._swept_at = self._swept + count, now
+        self._swept, self._swept_at = self._swept + due, now
 
     def _set(self, pairs: Iterable[tuple[bytes, bytes | int]]) -> None:
         with self._faults(), self._client.pipeline(transaction=False) as commands:
