@@ -1,6 +1,6 @@
 """Where the network runs, and in what precision."""
 
-import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,25 +8,57 @@ import torch
 
 from sfbd.errors import SfbdError
 
-STEPS_WORTH_COMPILING = 1000
+_OLDEST_CARD_OF_CUDA_13 = (7, 5)
 
 
 def pick_device(name: str | None = None) -> torch.device:
     """The device called `name`, ready for use; by default a GPU if there is one."""
-    kind, _, index = (name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")
-    if name == "cpu" or (kind == "cpu" and not name):
+    # torch counts cards through NVML, which also sees those that its CUDA cannot use.
+    if name == "cpu" or not (name or torch.cuda.device_count()):
         return torch.device("cpu")
+    device = named_gpu(name or "cuda")
+    if device.index >= torch.cuda.device_count():
+        raise SfbdError(f"no device {name}: this machine has {torch.cuda.device_count()} GPUs")
+    with warnings.catch_warnings(action="ignore"):  # torch warns of the same, at length.
+        _check_usable(device)
+    return device
+
+
+def named_gpu(name: str) -> torch.device:
+    """Whether or not this machine has it."""
+    kind, _, index = name.partition(":")
     if kind != "cuda" or not (index or "0").isdigit():
         raise SfbdError(f"unknown device {name!r}: use cpu, cuda or cuda:N")
-    if int(index or 0) >= torch.cuda.device_count():
-        raise SfbdError(f"no device {name}: this machine has {torch.cuda.device_count()} GPUs")
     return torch.device("cuda", int(index or 0))
+
+
+def _check_usable(device: torch.device) -> None:
+    def refusal(cause: str, build: str) -> SfbdError:
+        command = f"uv pip install --reinstall --torch-backend={build} torch torchvision"
+        return SfbdError(f"{cause}: run `{command}`, or give --device cpu")
+
+    if not torch.cuda.is_available():
+        cause = f"the GPU's driver is faulty, or too old for torch's CUDA {torch.version.cuda}"
+        raise refusal(cause, "auto")
+    card, builds = torch.cuda.get_device_capability(device), torch.cuda.get_arch_list()
+    if torch.version.cuda and builds and not any(_runs_on(build, card) for build in builds):
+        cause = f"this torch has no kernels for the {torch.cuda.get_device_name(device)}"
+        raise refusal(cause, "cu126" if card < _OLDEST_CARD_OF_CUDA_13 else "auto")
+
+
+def _runs_on(build: str, card: tuple[int, int]) -> bool:
+    """Machine code (sm_86) serves later cards of its generation, and PTX (compute_86) all later."""
+    kind, _, number = build.partition("_")
+    oldest = divmod(int(number.rstrip("af")), 10)
+    return oldest <= card and (kind == "compute" or oldest[0] == card[0])
 
 
 def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """The dtype of the network's arithmetic: by default the fastest that `device` has natively."""
-    if precision != "auto":
+    if precision in ("float32", "bfloat16", "float16"):
         return getattr(torch, precision)
+    if precision != "auto":
+        raise SfbdError(f"unknown precision {precision!r}: use auto, float32, bfloat16 or float16")
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
@@ -36,13 +68,6 @@ def inference_batch(shape: tuple[int, int, int], device: torch.device) -> int:
     """Images in one forward pass: few enough for a 4 GB GPU, or to stay in a CPU's cache."""
     pixels = 1 << (18 if device.type == "cuda" else 16)
     return max(1, pixels // (shape[1] * shape[2]))
-
-
-def can_compile(device: torch.device) -> bool:
-    """Whether `torch.compile` pays here. Triton needs compute capability 7, and a C compiler."""
-    if device.type != "cuda" or not any(map(shutil.which, ("gcc", "clang"))):
-        return False
-    return torch.cuda.get_device_capability(device)[0] >= 7
 
 
 def is_eager_cpu(x: torch.Tensor) -> bool:

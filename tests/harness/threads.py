@@ -82,7 +82,9 @@ class Training:
     def _accompany(self, running: Any) -> Iterator[None]:
         with ExitStack() as stack:
             for worker in self.workers:
-                stack.enter_context(working(worker, self.run, running.connection.address))
+                job = stack.enter_context(working(worker, self.run, running.connection.address))
+                # Building its network draws from torch's generator, which training shares.
+                wait_for(lambda worker=worker, job=job: worker.proved or job.done())
             self.running = running
             yield
 

@@ -185,3 +185,22 @@ def test_a_failure_in_the_last_evaluation_ends_the_run_after_saving(tiny_dataset
     kill_workers(trainer, signal.SIGKILL)
     assert "the evaluator was killed by SIGKILL" in last_line(trainer)
     assert saved(run)["step"] == 20
+
+
+NO_MEMORY = """
+from sfbd.model import trained
+def restore(*_):
+    raise MemoryError
+trained.restore = restore
+"""
+
+
+def test_a_worker_without_memory_ends_pretraining_with_an_option_that_reaches_it(
+    tiny_dataset, run, tmp_path, processes
+):
+    (tmp_path / "sitecustomize.py").write_text(NO_MEMORY)
+    first = f"import os, sys; os.environ['PYTHONPATH'] = ':'.join([{str(tmp_path)!r}, *sys.path])"
+    settings = {"train.steps": 10**6, "train.pretrain_steps": 10**6}
+    arguments = *job(tiny_dataset, run, settings), "--worker-batch-size=3"
+    trainer = processes.fork("train", *arguments, first=first)
+    assert last_line(trainer).endswith("out of memory: lower --worker-batch-size from 3")

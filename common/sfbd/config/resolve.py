@@ -35,6 +35,9 @@ _LAST_DENOISING_LEVEL = 0.05
 _BOOSTED_PIXELS = 140e6
 """A network that has seen fewer errs towards the Gaussian. Boosting a better one adds grain."""
 _SFBD_ROUNDS = 4
+_ACTIVATION_BYTES = 512
+"""What a 16-bit pass keeps for each value of the finest level: `cifar10`'s, which is the most."""
+_WORKER_BYTES = 2e9
 _EVALUATIONS = 8
 _EVALUATION_SHARE = 0.1
 """Passes of the network for evaluations, for each image trained on: about 3% of the time."""
@@ -47,11 +50,14 @@ class Machine:
     own_workers: bool = True
     """Whether the trainer starts its own workers, as `sfbd train` does."""
     spare_gpu: bool = False
+    free_bytes: int | None = None
+    """On the GPU, if there is one to ask."""
 
     @classmethod
     def of(cls, device: torch.device, ranks: int, own_workers: bool) -> Self:
         gpu = device.type == "cuda"
-        return cls(gpu, ranks, own_workers, gpu and torch.cuda.device_count() > ranks)
+        free = torch.cuda.mem_get_info(device)[0] if gpu else None
+        return cls(gpu, ranks, own_workers, gpu and torch.cuda.device_count() > ranks, free)
 
     @property
     def shares_device(self) -> bool:
@@ -131,6 +137,16 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
         "sample.sigma_max": round(20 * contrast * larger, 3),
         "sample.guidance_sigma": round(0.5 * contrast * larger, 3),
     }
+    if machine.free_bytes is not None:
+        patch = network.patch if "patch" in network.model_fields_set else fitted["network.patch"]
+        # A diffusers network's width is not among our settings. Most have 128 channels.
+        width = 128 if network.kind == "diffusers" else network.width
+        values = width * pixels / (patch**2 if patched else 1)
+        needed = values * _ACTIVATION_BYTES * (2 if config.train.precision == "float32" else 1)
+        # The other half is for the weights, their copies, and the kernels' scratch space.
+        room = (machine.free_bytes - _WORKER_BYTES * machine.shares_device) / 2
+        most = 2 ** int(math.log2(max(1, room / needed)))
+        fitted["train.micro_batch"] = min(fitted["train.micro_batch"], most)
     if network.kind == "spectral":
         # Wider layers have more inputs to add up.
         fitted["train.muon_learning_rate"] = round(0.02 * (32 / network.width) ** 0.5, 4)

@@ -64,11 +64,7 @@ class ModelFiles:
     @classmethod
     def encode(cls, spec: ModelSpec, weights: dict[str, np.ndarray]) -> Self:
         data = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in weights.items()})
-        fields = {"format": FORMAT} | spec.model_dump(mode="json")
-        fields["checksum"] = _checksum(fields, data)
-        # Not `indent=`: that leaves reference cycles behind, and the trainer encodes every round.
-        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(fields[key])}" for key in fields)
-        return cls(f"{{\n{lines}\n}}\n".encode(), data)
+        return cls(config_for(spec, data), data)
 
     def decode(self, name: str) -> tuple[ModelSpec, dict[str, np.ndarray]]:
         """The spec and the weights. `name` is what errors call the model."""
@@ -121,6 +117,15 @@ class ModelFiles:
         return {CONFIG: self.config, WEIGHTS: self.weights}
 
 
+def config_for(spec: ModelSpec, weights: bytes | memoryview) -> bytes:
+    """The config.json that goes with this model.safetensors."""
+    fields = {"format": FORMAT} | spec.model_dump(mode="json")
+    fields["checksum"] = _checksum(fields, weights)
+    # Not `indent=`: that leaves reference cycles behind, and the trainer encodes every round.
+    lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(fields[key])}" for key in fields)
+    return f"{{\n{lines}\n}}\n".encode()
+
+
 def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
     spec = {key: value for key, value in fields.items() if key != "format"}
     if fields["format"] == 1:  # Its Heun averaged the predictions.
@@ -128,7 +133,7 @@ def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
     return spec
 
 
-def _checksum(fields: dict[str, Any], weights: bytes) -> str:
+def _checksum(fields: dict[str, Any], weights: bytes | memoryview) -> str:
     digest = hashlib.sha256(json.dumps(fields, sort_keys=True).encode())
     digest.update(weights)
     return digest.hexdigest()

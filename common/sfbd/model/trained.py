@@ -1,8 +1,10 @@
 """A trained model: sampling and denoising."""
 
+import logging
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -24,6 +26,8 @@ from sfbd.model.sampling import generate, restore
 
 _CLASSES_NAMED = 20
 
+log = logging.getLogger(__name__)
+
 
 class SamplerOptions(TypedDict, total=False):
     """Changes to the model's own `sample` settings. None changes nothing."""
@@ -36,7 +40,7 @@ class SamplerOptions(TypedDict, total=False):
 class Model:
     """`batch_size` is the number of images in one pass: lower it if memory runs out."""
 
-    def __init__(self, spec: ModelSpec, device: torch.device) -> None:
+    def __init__(self, spec: ModelSpec, device: torch.device, precision: str = "auto") -> None:
         self.spec, self.device = spec, device
         self.shape, self.classes = spec.shape, tuple(spec.classes)
         self.batch_size = inference_batch(spec.shape, device)
@@ -44,7 +48,7 @@ class Model:
             self.predictor = build_predictor(
                 spec.network, spec.scale, spec.shape, len(spec.classes)
             )
-        self.predictor.place(device, pick_dtype(device)).eval().requires_grad_(False)
+        self.predictor.place(device, pick_dtype(device, precision)).eval().requires_grad_(False)
 
     def set_weights(self, weights: dict[str, np.ndarray]) -> None:
         self.predictor.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
@@ -131,8 +135,7 @@ class Model:
     ) -> np.ndarray:
         """One batch as `draw` gives it, with each image's noise from its own generator."""
         settings, classes = self._sampler(options), self._classes(labels, len(randoms))
-        with out_of_memory(f"lower --batch-size from {self.batch_size}"):
-            return _finite(generate(self.predictor, settings, classes, self._noise(randoms)))
+        return self._solved(partial(generate, self.predictor, settings, classes), randoms)
 
     @torch.inference_mode()
     def denoise(
@@ -157,13 +160,27 @@ class Model:
             part = slice(start, start + self.batch_size)
             x = torch.tensor(images[part], dtype=torch.float32, device=self.device)
             levels = x.new_tensor(sigmas[part].tolist()).view(-1, 1, 1, 1)
-            noise = self._noise([np.random.default_rng([seed, start + i]) for i in range(len(x))])
-            with out_of_memory(f"lower --batch-size from {self.batch_size}"):
-                restored = restore(
-                    self.predictor, self.spec.denoise, x, levels, classes[part], noise
-                )
-            result[part] = _finite(restored)
+            randoms = [np.random.default_rng([seed, start + i]) for i in range(len(x))]
+            solve = partial(restore, self.predictor, self.spec.denoise, x, levels, classes[part])
+            result[part] = self._solved(solve, randoms)
         return result
+
+    def _solved(
+        self, solve: Callable[[Noise], Tensor], randoms: Sequence[np.random.Generator]
+    ) -> np.ndarray:
+        """If float16 overflows, the model leaves it for good, and starts over on the same noise."""
+        states = [random.bit_generator.state for random in randoms]
+        with out_of_memory(f"lower --batch-size from {self.batch_size}"):
+            images = solve(self._noise(randoms)).cpu().numpy()
+        if np.isfinite(images).all():
+            return images
+        if self.predictor.dtype != torch.float16:
+            raise SfbdError("the model's output is not finite: its input or its weights are bad")
+        log.warning("float16 overflowed: going on in float32")
+        self.predictor.dtype = torch.float32
+        for random, state in zip(randoms, states, strict=True):
+            random.bit_generator.state = state
+        return self._solved(solve, randoms)
 
     def _noise(self, randoms: Sequence[np.random.Generator]) -> Noise:
         def noise() -> Tensor:
@@ -193,23 +210,18 @@ def is_model(path: str | os.PathLike[str]) -> bool:
     return (Path(path) / WEIGHTS).is_file()
 
 
-def load(path: str | os.PathLike[str], device: str | torch.device | None = None) -> Model:
+def load(
+    path: str | os.PathLike[str], device: str | torch.device | None = None, precision: str = "auto"
+) -> Model:
     """Open a MODEL folder, by default on a GPU if there is one."""
     spec, weights = ModelFiles.read(Path(path)).decode(f"the model {path}")
-    model = Model(spec, pick_device(str(device) if device else None))
+    model = Model(spec, pick_device(str(device) if device else None), precision)
     model.set_weights(weights)
     return model
 
 
 def _as_pictures(batch: np.ndarray) -> np.ndarray:
     return to_bytes(batch).transpose(0, 2, 3, 1)
-
-
-def _finite(images: Tensor) -> np.ndarray:
-    result = images.cpu().numpy()
-    if not np.isfinite(result).all():
-        raise SfbdError("the model's output is not finite: its input or its weights are bad")
-    return result
 
 
 def _for_each(values: ArrayLike, count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import typer
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 from sfbd_services.cli.bar import progress_bar
-from sfbd_services.cli.options import BatchOption, DeviceOption
+from sfbd_services.cli.options import BatchOption, DeviceOption, PrecisionOption
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,6 +55,7 @@ def sample(
     file_format: FormatOption = "png",
     device: DeviceOption = None,
     batch_size: BatchOption = None,
+    precision: PrecisionOption = "auto",
 ) -> None:
     """Generate new images."""
     if per_class and (count or label):
@@ -66,7 +67,7 @@ def sample(
     from sfbd.output.images import Contents, Encoding, beside, write_images
     from sfbd.output.staging import check_output, new_output
 
-    loaded = load(model, device)
+    loaded = load(model, device, precision)
     loaded.batch_size = batch_size or loaded.batch_size
     encoding = Encoding(file_format, loaded.spec.value_range)
     if per_class:
@@ -96,6 +97,7 @@ def denoise(
     file_format: FormatOption = "png",
     device: DeviceOption = None,
     batch_size: BatchOption = None,
+    precision: PrecisionOption = "auto",
 ) -> None:
     """Restore a dataset's noisy images. The result is nearly as sensitive as the originals."""
     import numpy as np
@@ -104,7 +106,7 @@ def denoise(
     from sfbd.model.trained import load
     from sfbd.output.images import Contents, Encoding, write_images
 
-    data, loaded = open_dataset(dataset), load(model, device)
+    data, loaded = open_dataset(dataset), load(model, device, precision)
     if data.shape != loaded.shape:
         raise SfbdError(f"the model is for images of shape {loaded.shape}, not {data.shape}")
     size = loaded.batch_size = batch_size or loaded.batch_size

@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
@@ -70,6 +70,10 @@ def train(
         str | None, typer.Option(metavar="MODEL", help="Start from our model, or a diffusers one.")
     ] = None,
     device: DeviceOption = None,
+    worker_batch_size: Annotated[
+        int | None,
+        typer.Option(min=1, help="Images in a worker's pass. Lower it if one runs out of memory."),
+    ] = None,
     redis: Annotated[
         str | None,
         typer.Option(
@@ -117,6 +121,8 @@ def train(
     from sfbd.config.settings import gather, read_pair
 
     alone = context.info_name == "trainer"
+    if alone and worker_batch_size:
+        raise SfbdError("`sfbd trainer` starts no workers: give each its own --batch-size")
     endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     asked = gather(
         config,
@@ -155,7 +161,8 @@ def train(
         linger_seconds=linger,
         companions=companions,
     )
-    if (run_trainer if alone else train_locally)(datasets, out, asked, hosting):
+    run = run_trainer if alone else partial(train_locally, worker_batch_size=worker_batch_size)
+    if run(datasets, out, asked, hosting):
         print(f"model: {out / 'model'}", flush=True)
         if end_file:
             end_file.touch()
@@ -182,16 +189,29 @@ def _hide_password(url: str | None) -> None:
 def _print_plan(
     datasets: list[Path], out: Path | None, asked: "Settings", device: str | None, alone: bool
 ) -> None:
+    import torch
+
+    from sfbd.config.request import Measure
     from sfbd.config.resolve import Machine
     from sfbd.config.settings import toml_lines
-    from sfbd.device import pick_device
+    from sfbd.device import named_gpu, pick_device
     from sfbd_services.trainer.pace import measure_pace
     from sfbd_services.trainer.ranks import Ranks
     from sfbd_services.trainer.run.job import open_pool, plan_job
     from sfbd_services.trainer.run.run_folder import RunFolder
 
-    pool, ranks = open_pool(datasets), Ranks(pick_device(device))
-    machine, measure = Machine.of(ranks.device, 1, not alone), partial(measure_pace, pool, ranks)
+    def cannot_measure(*_: object) -> NoReturn:
+        raise SfbdError("--time is measured on the GPU, and this machine has none: give --steps")
+
+    pool = open_pool(datasets)
+    measure: Measure
+    if device and device != "cpu" and not torch.cuda.device_count():
+        named_gpu(device)
+        machine, measure = Machine(gpu=True, own_workers=not alone), cannot_measure
+    else:
+        ranks = Ranks(pick_device(device))
+        machine = Machine.of(ranks.device, 1, not alone)
+        measure = partial(measure_pace, pool, ranks)
     job = plan_job(pool, RunFolder(out) if out else None, asked, machine, measure)
     print(*toml_lines(job.config), sep="\n")
     print(f"# images: {len(job.pool.noisy):,} noisy and {len(job.pool.clean):,} clean")

@@ -11,7 +11,7 @@ import typer
 
 from sfbd.errors import SfbdError
 from sfbd_services.cli.admin import AddressOption
-from sfbd_services.cli.options import BatchOption, DeviceOption
+from sfbd_services.cli.options import BatchOption, DeviceOption, PrecisionOption
 from sfbd_services.cli.serving import (
     CertificateOption,
     MetricsOption,
@@ -40,6 +40,7 @@ def denoiser(
     address: AddressOption = None,
     device: DeviceOption = None,
     batch_size: BatchOption = None,
+    precision: PrecisionOption = "auto",
     compile: Annotated[bool, typer.Option(help="Compile the network, on a GPU.")] = True,
     metrics: MetricsOption = None,
     metrics_certificate: CertificateOption = None,
@@ -49,11 +50,11 @@ def denoiser(
     """Denoise images for a trainer until its run is over. Any number may join."""
     trainer = _trainer(connect, run, with_parent)
     endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
-    from sfbd.device import can_compile, pick_device
+    from sfbd.device import pick_device
     from sfbd_services.denoiser.worker import DenoiserWorker
 
     chosen = pick_device(device)
-    worker = DenoiserWorker(chosen, batch_size, compile and can_compile(chosen))
+    worker = DenoiserWorker(chosen, batch_size, precision, compile and chosen.type == "cuda")
     _work(worker, trainer, address, endpoint)
 
 
@@ -64,6 +65,7 @@ def evaluator(
     address: AddressOption = None,
     device: DeviceOption = None,
     batch_size: BatchOption = None,
+    precision: PrecisionOption = "auto",
     extractor_weights: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The extractor's weights, to save a download."),
@@ -79,7 +81,7 @@ def evaluator(
     from sfbd.device import pick_device
     from sfbd_services.evaluator.worker import EvaluatorWorker
 
-    worker = EvaluatorWorker(pick_device(device), batch_size, extractor_weights)
+    worker = EvaluatorWorker(pick_device(device), batch_size, extractor_weights, precision)
     _work(worker, trainer, address, endpoint)
 
 

@@ -1,16 +1,43 @@
 """The γ-D-Proj step of Algorithm 1, a task at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from sfbd.model.files import ModelSpec
 from sfbd.model.trained import Model
 from sfbd.v1.denoising_pb2 import DenoiseAnswer, DenoiseTask
 from sfbd.v1.denoising_pb2_grpc import DenoisingStub
+from sfbd_services.compiling import compiled
 from sfbd_services.rpc.codec import decode_images, encode_images
 from sfbd_services.rpc.worker import Worker
 
 
 class DenoiserWorker(Worker):
+    def __init__(
+        self,
+        device: torch.device,
+        batch_size: int | None = None,
+        precision: str = "auto",
+        compile: bool = False,
+    ) -> None:
+        super().__init__(device, batch_size, precision)
+        self._compile = compile
+
+    def build(self, spec: ModelSpec) -> Model:
+        model = super().build(spec)
+        if self._compile:
+            model.batch_size = min(model.batch_size, int(self._greeting["task-size"]))
+            forward = compiled(model.predictor.forward, self.device)
+            model.predictor.forward = _at_one_size(forward, model.batch_size)  # type: ignore[method-assign]
+        return model
+
+    def prove(self, model: Model, count: int) -> None:
+        model.denoise(np.zeros((count, *model.shape), np.float16), model.spec.scale.sigma_data)
+
     def open_stream(self, answers: Iterator[DenoiseAnswer]) -> Any:
         return DenoisingStub(self.channel).Work(answers, metadata=self.work_metadata)
 
@@ -18,3 +45,18 @@ class DenoiserWorker(Worker):
         noisy = decode_images(task.noisy)
         denoised = model.denoise(noisy, list(task.sigmas), list(task.labels), seed=task.seed)
         return DenoiseAnswer(denoised=encode_images(denoised))
+
+
+def _at_one_size(forward: Callable[..., Tensor], size: int) -> Callable[..., Tensor]:
+    """Inputs are copied into new tensors of `size` images: a new shape or stride would compile."""
+
+    def padded(tensor: Tensor) -> Tensor:
+        whole = tensor.new_ones(size, *tensor.shape[1:])
+        whole[: len(tensor)] = tensor
+        return whole
+
+    def call(*inputs: Any) -> Tensor:
+        output = forward(*(padded(one) if isinstance(one, Tensor) else one for one in inputs))
+        return output[: len(inputs[0])]
+
+    return call

@@ -27,9 +27,13 @@ class _References(NamedTuple):
 
 class EvaluatorWorker(Worker):
     def __init__(
-        self, device: torch.device, batch_size: int | None = None, weights: Path | None = None
+        self,
+        device: torch.device,
+        batch_size: int | None = None,
+        weights: Path | None = None,
+        precision: str = "auto",
     ) -> None:
-        super().__init__(device, batch_size)
+        super().__init__(device, batch_size, precision)
         self._weights = weights
         self._extractor: Extractor | None = None
         self._references: _References | None = None
@@ -38,21 +42,30 @@ class EvaluatorWorker(Worker):
         self._references = None
         return EvaluationStub(self.channel).Work(answers, metadata=self.work_metadata)
 
+    def prove(self, model: Model, count: int) -> None:
+        if name := self._greeting.get("extractor"):
+            self._extractor_called(name)(model.sample(count, levels=2).transpose(0, 3, 1, 2))
+
     def answer(self, task: EvaluateTask, model: Model) -> EvaluateAnswer:
-        name = task.extractor or default_extractor(self.device)
-        if self._extractor is None or self._extractor.name != name:
-            self._extractor = load_extractor(name, self.device, self._weights)
-        extract = self._extractor
+        extract = self._extractor_called(task.extractor or "auto")
         references = self._references = self._references or self._fetch_references(extract, model)
         # The same seeds every time, so that a change in the figures is a change in the model.
         images = model.sample(task.samples).transpose(0, 3, 1, 2)
         shown = max(1, min(_PREVIEW_IMAGES, len(images), CHUNK_BYTES // images[0].size))
-        answer = EvaluateAnswer(extractor=name, preview=encode_images(to_unit(images[:shown])))
+        answer = EvaluateAnswer(
+            extractor=extract.name, preview=encode_images(to_unit(images[:shown]))
+        )
         answer.preview_labels.extend(model.labels(shown).tolist())
         if len(references.images) >= 2:
             answer.kid = kid(extract(images), references.features)
             answer.copy_rate = copy_rate(images, references.images)
         return answer
+
+    def _extractor_called(self, name: str) -> Extractor:
+        name = default_extractor(self.device) if name == "auto" else name
+        if self._extractor is None or self._extractor.name != name:
+            self._extractor = load_extractor(name, self.device, self._weights)
+        return self._extractor
 
     def _fetch_references(self, extract: Extractor, model: Model) -> _References:
         call = EvaluationStub(self.channel).References

@@ -70,7 +70,9 @@ class _Child:
             last = (self._log.read_bytes().decode(errors="replace").splitlines() or ["no output"])[
                 -1
             ]
-            raise SfbdError(f"the {self._role} failed: {last.removeprefix('error: ')}")
+            # The worker names its own option, which `sfbd train` calls otherwise.
+            cause = last.removeprefix("error: ").replace("--batch-size", "--worker-batch-size")
+            raise SfbdError(f"the {self._role} failed: {cause}")
         number = -status if status < 0 else status - 128
         names = {each.value: each.name for each in signal.Signals}
         return f"was killed by {names[number]}" if number in names else f"exited with {status}"

@@ -10,11 +10,12 @@ from typing import Any
 import torch
 
 from sfbd.config.settings import Settings, gather
-from sfbd.device import STEPS_WORTH_COMPILING, pick_device
+from sfbd.device import pick_device
 from sfbd.errors import SfbdError
 from sfbd.quality.features import default_extractor
 from sfbd.quality.weights import fetch_weights
 from sfbd_services.cache.redis_server import RedisServer
+from sfbd_services.compiling import STEPS_WORTH_COMPILING
 from sfbd_services.local.supervisor import own_workers
 from sfbd_services.report.display import following
 from sfbd_services.rpc.status import status_fields
@@ -42,6 +43,7 @@ def train(
     init: PathLike | None = None,
     redis: str | None = None,
     device: str | None = None,
+    worker_batch_size: int | None = None,
     progress: bool = False,
 ) -> Path:
     """Train in the folder `out`, or resume the run that is there, and return the model's folder.
@@ -66,14 +68,22 @@ def train(
     hosting = Hosting(
         device, RedisServer(redis) if redis else None, companions=[show_progress] * progress
     )
-    return train_locally([Path(path) for path in paths], Path(out), asked, hosting)
+    return train_locally(
+        [Path(path) for path in paths], Path(out), asked, hosting, worker_batch_size
+    )
 
 
 def show_progress(run: Running) -> AbstractContextManager[None]:
     return following(lambda: status_fields(run.status()), run.inbox.guard("the display"))
 
 
-def train_locally(datasets: Sequence[Path], out: Path, asked: Settings, hosting: Hosting) -> Path:
+def train_locally(
+    datasets: Sequence[Path],
+    out: Path,
+    asked: Settings,
+    hosting: Hosting,
+    worker_batch_size: int | None = None,
+) -> Path:
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise SfbdError("under torchrun, use `sfbd trainer`, with `sfbd denoiser` beside it")
     device = pick_device(hosting.device)
@@ -83,12 +93,17 @@ def train_locally(datasets: Sequence[Path], out: Path, asked: Settings, hosting:
 
     def workers(run: Running) -> AbstractContextManager[None]:
         config, options = run.config, dict[Role, list[str]]()
+        shared = [f"--device={device}"]
+        if worker_batch_size:
+            shared.append(f"--batch-size={worker_batch_size}")
+        if device.type == "cuda":
+            shared.append(f"--precision={config.train.precision}")
         if config.has_cache:
-            options[Role.DENOISER] = [f"--device={device}"]
+            options[Role.DENOISER] = [*shared]
             if config.train.compile == "off" or config.train.steps < STEPS_WORTH_COMPILING:
                 options[Role.DENOISER].append("--no-compile")
         if config.eval.every:
-            options[Role.EVALUATOR] = [f"--device={device}"]
+            options[Role.EVALUATOR] = [*shared]
             asked = config.eval.extractor
             name = default_extractor(device) if asked == "auto" else asked
             # Now, so that a missing download stops the run before it has trained.

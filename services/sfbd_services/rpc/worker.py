@@ -16,7 +16,7 @@ import torch
 
 from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
-from sfbd.model.files import ModelFiles
+from sfbd.model.files import ModelFiles, ModelSpec
 from sfbd.model.trained import Model
 from sfbd.v1.weights_pb2 import FetchRequest, VersionRange
 from sfbd.v1.weights_pb2_grpc import WeightsStub
@@ -29,6 +29,8 @@ _REDIAL_SECONDS = 0.5
 _COMPLAINT_SECONDS = 60
 _PENALTY_SECONDS = 5.0
 """The wait after a refused answer: every new connection downloads the weights again."""
+_WORK_FOR_A_DOWNLOAD = 4
+"""Where it may, a worker keeps weights so many times as long as they took to arrive."""
 _REFUSALS = (
     grpc.StatusCode.UNAUTHENTICATED,
     grpc.StatusCode.PERMISSION_DENIED,
@@ -45,12 +47,14 @@ class Worker(ABC):
     connection: Connection
 
     def __init__(
-        self, device: torch.device, batch_size: int | None = None, compile: bool = False
+        self, device: torch.device, batch_size: int | None = None, precision: str = "auto"
     ) -> None:
-        self.device, self._batch_size, self._compile = device, batch_size, compile
+        self.device, self._batch_size, self._precision = device, batch_size, precision
         self._model: Model | None = None
         self.version: int | None = None
-        self.connected = False
+        self._kept_until = 0.0
+        self.connected = self.proved = False
+        self._greeting: dict[str, str] = {}
         self.tasks, self.busy_seconds, self.disconnections = 0, 0.0, 0
 
     @abstractmethod
@@ -60,6 +64,15 @@ class Worker(ABC):
     @abstractmethod
     def answer(self, task: Any, model: Model) -> Any:
         """Do one task."""
+
+    @abstractmethod
+    def prove(self, model: Model, count: int) -> None:
+        """Do what a task of `count` images would, so that a fault shows before the run needs it."""
+
+    def build(self, spec: ModelSpec) -> Model:
+        model = Model(spec, self.device, self._precision)
+        model.batch_size = self._batch_size or model.batch_size
+        return model
 
     @property
     def work_metadata(self) -> tuple[tuple[str, str], ...]:
@@ -105,9 +118,12 @@ class Worker(ABC):
         tasks = self.open_stream(iter(answers.get, None))
         try:
             # The trainer greets a worker that it admits. Otherwise the stream raises its error.
-            if dict(tasks.initial_metadata() or ()).get("admitted"):
+            self._greeting = dict(tasks.initial_metadata() or ())
+            if self._greeting.get("admitted"):
                 self.connected = True
                 log.info("connected to %s, working on %s", self.connection.address, self.device)
+                if not self.proved:
+                    self._try_out()
             for task in tasks:
                 began = time.monotonic()
                 answer = self.answer(task, self._model_for(task.weights))
@@ -122,22 +138,34 @@ class Worker(ABC):
         finally:
             answers.put(None)
 
+    def _try_out(self) -> None:
+        model = self._model_for(VersionRange())
+        # A whole pass finds out whether a GPU has the memory.
+        self.prove(model, model.batch_size if self.device.type == "cuda" else 1)
+        # These weights may be untrained, and no task is to reuse them.
+        self.version, self.proved = None, True
+
+    def _serves(self, wanted: VersionRange) -> bool:
+        if self.version is None or self.version > wanted.newest:
+            return False
+        may_keep = wanted.oldest < wanted.newest and time.monotonic() < self._kept_until
+        return may_keep or wanted.oldest <= self.version
+
     def _model_for(self, wanted: VersionRange) -> Model:
-        held = self.version is not None and wanted.oldest <= self.version <= wanted.newest
-        if self._model and held:
+        if self._model and self._serves(wanted):
             return self._model
         request, metadata = FetchRequest(version=wanted.newest), self.connection.metadata
+        began = time.monotonic()
         chunks = list(WeightsStub(self.channel).Fetch(request, TRANSFER_SECONDS, metadata))
+        download_seconds = time.monotonic() - began
         files = ModelFiles(b"".join(c.config for c in chunks), b"".join(c.weights for c in chunks))
         spec, weights = files.decode("the trainer's model")
         if self._model is None or self._model.spec != spec:
             with out_of_memory(f"the network does not fit on {self.device}: give another --device"):
-                self._model = Model(spec, self.device)
-            self._model.batch_size = self._batch_size or self._model.batch_size
-            if self._compile:
-                self._model.predictor.compile(dynamic=True)
+                self._model = self.build(spec)
         self._model.set_weights(weights)
         self.version = chunks[0].version
+        self._kept_until = time.monotonic() + _WORK_FOR_A_DOWNLOAD * download_seconds
         return self._model
 
 

@@ -75,7 +75,7 @@ def assemble(
     bulletin, troubles = Bulletin(), Troubles()
     denoising = Board[Denoised](Role.DENOISER, config.flow, inbox, troubles, own)
     evaluation = Board[Evaluation](Role.EVALUATOR, config.flow, inbox, troubles, own)
-    publisher = Publisher(job.spec, learner.ema_weights, [denoising, evaluation])
+    publisher = Publisher(job.spec, learner.ema_on_device, [denoising, evaluation])
     journal = Journal(config, folder, bulletin, troubles)
 
     # The training thread's state.

@@ -1,20 +1,19 @@
 """The M-Proj step of Algorithm 1: one optimiser step, which never waits for the device."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sfbd.config.schema import Config
-from sfbd.device import STEPS_WORTH_COMPILING, can_compile, out_of_memory, pick_dtype
+from sfbd.device import out_of_memory, pick_dtype
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.model.files import ModelSpec
 from sfbd.training.batch import Batch
 from sfbd.training.ema import ema_weight
 from sfbd.training.flat import Layout
-from sfbd.training.objective import batch_losses
+from sfbd.training.objective import Predict, batch_losses
 from sfbd.training.optimizer import Optimizer
+from sfbd_services.compiling import STEPS_WORTH_COMPILING, compiled
 from sfbd_services.trainer.ranks import Ranks
 
 
@@ -48,7 +47,7 @@ class Learner:
         self._scales_loss = dtype == torch.float16
         self._loss_scale = weights.new_tensor(2.0**12 if self._scales_loss else 1.0)
         self._tally = weights.new_zeros(3)
-        self._forward: nn.Module = self._predictor
+        self._forward: Predict = self._predictor
 
     def start(self) -> None:
         """Take rank 0's state, and make ready to step. Every rank calls this once."""
@@ -57,12 +56,10 @@ class Learner:
             self._ranks.share_tensor(tensor)
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-        if self._ranks.size > 1:
-            self._forward = nn.parallel.DistributedDataParallel(self._predictor, init_sync=False)
-        pays = can_compile(device) and train.steps >= STEPS_WORTH_COMPILING
+        pays = device.type == "cuda" and train.steps >= STEPS_WORTH_COMPILING
         if train.compile in ("on", "graphs") or (train.compile == "auto" and pays):
             mode = "reduce-overhead" if train.compile == "graphs" else None
-            self._forward = torch.compile(self._forward, mode=mode, dynamic=False)  # type: ignore[assignment]
+            self._forward = compiled(self._predictor, device, mode)
 
     def step(self, step: int, batch: Batch) -> None:
         config, train, ranks = self._config, self._config.train, self._ranks
@@ -74,20 +71,19 @@ class Learner:
 
         self._gradients.zero_()
         total = self._tally.new_zeros(())
-        parts = batch.split(train.micro_batch)
         with out_of_memory(f"lower train.micro_batch from {train.micro_batch}"):
-            for part in parts:
-                accumulating = ranks.size > 1 and part is not parts[-1]
+            for part in batch.split(train.micro_batch):
                 if train.compile == "graphs":
                     torch.compiler.cudagraph_mark_step_begin()
-                with self._forward.no_sync() if accumulating else nullcontext():  # type: ignore[operator]
-                    losses = batch_losses(
-                        config, part, self._predictor.variance, self._forward, self._teacher
-                    )
-                    # DDP averages over ranks, whose shares of the batch may be unequal.
-                    loss = losses.sum() * (ranks.size / train.batch_size)
-                    (loss * self._loss_scale).backward()
+                losses = batch_losses(
+                    config, part, self._predictor.variance, self._forward, self._teacher
+                )
+                # The ranks are averaged, and their shares of the batch may be unequal.
+                loss = losses.sum() * (ranks.size / train.batch_size)
+                (loss * self._loss_scale).backward()
                 total += loss.detach()
+        # Not DDP, which would cut a compiled network into a graph for nearly every parameter.
+        ranks.average(self._gradients)
 
         # The gradients are the same on every rank, so all skip a bad step together.
         if self._scales_loss:
@@ -106,10 +102,13 @@ class Learner:
         self._tally.zero_()
         return loss, int(taken), int(skipped)
 
+    def ema_on_device(self) -> dict[str, Tensor]:
+        """A copy of the averaged model, for which the host does not wait."""
+        return self._layout.views(self._vectors["ema"].clone()) | self._buffers
+
     def ema_weights(self) -> dict[str, np.ndarray]:
         """A copy of the averaged model."""
-        views = self._layout.views(self._vectors["ema"].to("cpu", copy=True))
-        return {name: view.cpu().numpy() for name, view in (views | self._buffers).items()}
+        return {name: view.cpu().numpy() for name, view in self.ema_on_device().items()}
 
     def state_dict(self) -> dict[str, np.ndarray]:
         """A copy, by the parameters' names."""

@@ -51,6 +51,11 @@ class Ranks:
         if self.size > 1:
             dist.broadcast(tensor, 0)
 
+    def average(self, tensor: torch.Tensor) -> None:
+        """Overwrite `tensor` with its mean over the ranks."""
+        if self.size > 1:
+            dist.all_reduce(tensor.div_(self.size))
+
 
 @contextmanager
 def join_ranks(device_name: str | None) -> Iterator[Ranks]:

@@ -23,7 +23,10 @@ class DenoisingService(DenoisingServicer):
     def Work(
         self, answers: Iterator[DenoiseAnswer], context: grpc.ServicerContext
     ) -> Iterator[DenoiseTask]:
-        return self._streams.serve(self._board, answers, context, self._describe, self._accept)
+        greeting = {"task-size": str(self._streams.flow.task_size)}
+        return self._streams.serve(
+            self._board, answers, context, self._describe, self._accept, greeting
+        )
 
     def _describe(self, task: Task) -> DenoiseTask:
         noisy, slots = self._pool.noisy, np.asarray(task.slots)

@@ -30,7 +30,10 @@ class EvaluationService(EvaluationServicer):
     def Work(
         self, answers: Iterator[EvaluateAnswer], context: grpc.ServicerContext
     ) -> Iterator[EvaluateTask]:
-        return self._streams.serve(self._board, answers, context, self._describe, self._accept)
+        greeting = {"extractor": self._settings.extractor} if self._settings.every else {}
+        return self._streams.serve(
+            self._board, answers, context, self._describe, self._accept, greeting
+        )
 
     def References(
         self, request: ReferencesRequest, context: grpc.ServicerContext

@@ -20,7 +20,7 @@ class WeightsService(WeightsServicer):
         return or_failing(self._chunks(request.version), "sending weights", self._inbox, context)
 
     def _chunks(self, wanted: int) -> Iterator[ModelChunk]:
-        version, files = self._publisher.fetch(wanted)
-        yield ModelChunk(version=version, config=files.config)
-        for start in range(0, len(files.weights), CHUNK_BYTES):
-            yield ModelChunk(version=version, weights=files.weights[start : start + CHUNK_BYTES])
+        version, config, weights = self._publisher.fetch(wanted)
+        yield ModelChunk(version=version, config=config)
+        for start in range(0, len(weights), CHUNK_BYTES):
+            yield ModelChunk(version=version, weights=bytes(weights[start : start + CHUNK_BYTES]))

@@ -1,6 +1,6 @@
 """A worker's stream: tasks from a board, and answers in turn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
@@ -35,14 +35,18 @@ class WorkStreams:
         context: grpc.ServicerContext,
         describe: Callable[[Task], Any],
         accept: Callable[[Task, Any], Result],
+        greeting: Mapping[str, str],
     ) -> Iterator[Any]:
-        """`accept` raises SfbdError for an answer that cannot be right."""
+        """`accept` raises SfbdError for an answer that cannot be right.
+
+        `greeting` tells the worker enough of the tasks to come for it to try one.
+        """
         if not board.admit(context, str(dict(context.invocation_metadata()).get("process"))):
             reason = f"the limit is {MAX_WORKERS} {board.role}s"
             context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
         refusal, reader = None, ThreadPoolExecutor(1, "answers")
         try:
-            context.send_initial_metadata((("admitted", "yes"),))
+            context.send_initial_metadata((("admitted", "yes"), *greeting.items()))
             with self.inbox.guard(f"serving the {board.role}"):
                 while context.is_active() and not self._ended():
                     if not (task := board.lease(context, _POLL_SECONDS)):
@@ -86,7 +90,9 @@ class WorkStreams:
     def _check_heading(self, answer: Any, message: Any) -> None:
         if answer.id != message.id:
             raise SfbdError("it answers another task")
-        if not message.weights.oldest <= answer.weights_version <= self.publisher.newest:
+        # Given a range, a worker on a slow link may keep weights from before it.
+        oldest = message.weights.oldest if message.weights.oldest == message.weights.newest else 0
+        if not oldest <= answer.weights_version <= self.publisher.newest:
             raise SfbdError("it was made with the wrong weights")
 
 

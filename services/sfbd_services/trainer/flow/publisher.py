@@ -2,18 +2,29 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
-from sfbd.model.files import ModelFiles, ModelSpec
+from sfbd.model.files import ModelSpec, config_for
 from sfbd_services.trainer.flow.board import Board
+from sfbd_services.trainer.flow.packing import Packer
 
-Weights = dict[str, np.ndarray]
+Weights = dict[str, torch.Tensor]
+
+
+class Encoded(NamedTuple):
+    version: int
+    config: bytes
+    weights: memoryview
 
 
 class Publisher:
-    """A version is the step at which the weights were copied. It is encoded only if fetched."""
+    """A version is the step at which the weights were copied.
+
+    It stays on the trainer's device. The thread that first fetches it takes it from there.
+    """
 
     def __init__(
         self, spec: ModelSpec, copy_weights: Callable[[], Weights], boards: Sequence[Board[Any]]
@@ -22,7 +33,8 @@ class Publisher:
         # Replaced, never changed, so that other threads may read it.
         self._versions: dict[int, Weights] = {}
         self._encoding = threading.Lock()
-        self._encoded: tuple[int, ModelFiles] | None = None
+        self._packer = Packer()
+        self._encoded: Encoded | None = None
 
     @property
     def newest(self) -> int:
@@ -35,22 +47,25 @@ class Publisher:
             kept = {version: w for version, w in self._versions.items() if version in needed}
             self._versions = kept | {step: self._copy_weights()}
 
-    def fetch(self, version: int) -> tuple[int, ModelFiles]:
+    def fetch(self, version: int) -> Encoded:
         versions = self._versions
         version = version if version in versions else max(versions)
         with self._encoding:
-            if self._encoded is None or self._encoded[0] != version:
-                self._encoded = version, ModelFiles.encode(self._spec, versions[version])
+            if self._encoded is None or self._encoded.version != version:
+                weights = self._packer.pack(versions[version])
+                self._encoded = Encoded(version, config_for(self._spec, weights), weights)
             return self._encoded
 
-    def arrays(self) -> list[tuple[str, np.ndarray]]:
+    def arrays(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Those that tasks need now. They leave the device as they are read."""
         held = self._needed() & self._versions.keys()
-        return [(f"{v}/{name}", array) for v in held for name, array in self._versions[v].items()]
+        named = {f"{v}/{name}": value for v in held for name, value in self._versions[v].items()}
+        return ((key, value.cpu().numpy()) for key, value in named.items())
 
     def load_arrays(self, arrays: Iterator[tuple[str, np.ndarray]]) -> None:
         for key, array in arrays:
             version, _, name = key.partition("/")
-            self._versions.setdefault(int(version), {})[name] = array
+            self._versions.setdefault(int(version), {})[name] = torch.tensor(array)
 
     def _needed(self) -> set[int]:
         return {version for board in self._boards for version in board.versions_needed()}
