@@ -1,33 +1,59 @@
-"""`make bench-gpu`: check the accelerated path against float32 on the CPU, and then time it.
+"""`make bench-gpu`: check a GPU, take the production path on it, and time that.
 
-python -m benchmarks.speed.gpu [--precision P] [--modes off on graphs] [--batch-size N] [--small]
+python -m benchmarks.speed.gpu [STAGE...] [--precision P] [--batch-size N] [--minutes M] [--small]
 
-`--device cpu --small --modes off` rehearses it without a GPU. It exits with 1 if a check fails.
+`--device cpu --small` rehearses it without a GPU. It exits with 1 if a check fails.
 """
 
 import argparse
 import json
+import shutil
 import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch._dynamo.utils import counters
 
+import sfbd
+import sfbd_services
 from benchmarks.speed.recipe import SHAPE
 from benchmarks.speed.runs import SIGMA, make_dataset, reference_recipe, timed_run
 from benchmarks.speed.timing import note, print_machine, print_table, steady_seconds
 from harness import Processes, Redis, options
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, read_preset, validate
+from sfbd.data.demo import demo_images
 from sfbd.device import pick_device, pick_dtype
 from sfbd.diffusion.precondition import build_predictor
-from sfbd.model.trained import load
+from sfbd.output.pictures import save_sheet
+from sfbd_services.compiling import STEPS_WORTH_COMPILING, obstacle
 from sfbd_services.trainer.hosting import Hosting
 
 _TOLERANCE = 0.1
 """A wrong kernel is off by about 1, and bfloat16 by a few hundredths."""
 _SMALL: Settings = {"network.width": 16, "network.blocks": [1, 1, 1]}
+_SMALL |= {"sample.levels": 2, "denoise.levels": 2}
+_STAGES = ("kernels", "losses", "train", "resume", "ranks", "samples")
+_CLEAN_IMAGES = 50
+
+
+class Row(NamedTuple):
+    name: str
+    value: object
+    passed: bool | None = None
+    """None for a figure that is not a check."""
+
+
+def near(name: str, error: float) -> Row:
+    return Row(f"{name}: relative error", f"{error:.4f}", error < _TOLERANCE)
+
+
+def rate(name: str, images_a_second: float) -> Row:
+    return Row(f"{name}: images/s", f"{images_a_second:,.0f}")
 
 
 def output_and_gradient(config: Config, device: torch.device, dtype: torch.dtype) -> list[Tensor]:
@@ -43,90 +69,171 @@ def output_and_gradient(config: Config, device: torch.device, dtype: torch.dtype
     return [y.detach().cpu(), torch.cat([gradient.flatten() for gradient in gradients]).cpu()]
 
 
-def last_status(run: Path) -> dict:
-    events = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return [event for event in events if event["event"] == "status"][-1]
+def events(run: Path, kind: str) -> list[dict]:
+    lines = (run / "metrics.jsonl").read_text().splitlines()
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
 
 
-def train_on_ranks(dataset: Path, run: Path, settings: Settings, device: str, ranks: int) -> None:
-    """Under torchrun, which on GPUs means NCCL, from Redis."""
-    with Processes(run.parent) as processes:
-        where = [f"--device={device}", "--redis", Redis(processes).url]
-        trainer = processes.torchrun(
-            ranks, "trainer", dataset, "--out", run, *where, *options(settings)
+class Bench:
+    """Each of `_STAGES` is a method. Only `resume` needs another, `train`, to have run."""
+
+    def __init__(self, asked: argparse.Namespace) -> None:
+        self._asked, self._device = asked, pick_device(asked.device)
+        batch = self._batch = asked.batch_size or (4 if asked.small else 128)
+        self._steps, self._brief = (12, 12) if asked.small else (STEPS_WORTH_COMPILING, 60)
+        # Two passes a step. The images are random, so a model has no use but to learn them.
+        self._settings: Settings = {"preset": "cifar10", "train.precision": asked.precision}
+        self._settings |= {"train.batch_size": 2 * batch, "train.micro_batch": batch}
+        self._settings |= {"privacy.limit": 1, "privacy.hold_out": 0, "flow.gamma": 0.02}
+        self._settings |= {"eval.extractor": "random", "eval.samples": batch, "eval.every": 0}
+        self._settings |= {"train.pretrain_steps": 4, "train.warmup_steps": 4}
+        self._settings |= _SMALL if asked.small else {}
+        self._dataset = asked.out / f"random-{batch}"
+        if not self._dataset.exists():
+            make_dataset(self._dataset, 4 * batch)
+
+    def kernels(self) -> Iterator[Row]:
+        config, device = validate(read_preset("cifar10") | self._settings), self._device
+        exact = output_and_gradient(config, torch.device("cpu"), torch.float32)
+        own = output_and_gradient(config, device, pick_dtype(device, self._asked.precision))
+        for name, got, true in zip(("Output", "Gradient"), own, exact, strict=True):
+            yield near(f"{name}, against the CPU", float((got - true).norm() / true.norm()))
+        if not self._asked.small:
+            recipe, noisy = reference_recipe(device), torch.randn(self._batch, *SHAPE).to(device)
+            yield rate("Training, reference recipe", recipe.training_rate(self._batch))
+            seconds = steady_seconds(lambda: recipe.heun(noisy, SIGMA), 2)
+            yield rate("Denoising, reference recipe", self._batch / seconds)
+
+    def losses(self) -> Iterator[Row]:
+        losses = []
+        for precision, mode in [
+            ("float32", "off"),
+            *((self._asked.precision, mode) for mode in self._asked.modes),
+        ]:
+            run, label = self._fresh("losses"), f"precision {precision}, compile {mode}"
+            changes = {"train.precision": precision, "train.compile": mode}
+            yield rate(f"Training, {label}", self._timed(run, self._brief, changes))
+            losses.append(events(run, "status")[-1]["loss"])
+            if len(losses) > 1:
+                yield near(f"Last loss, {label}", abs(losses[-1] / losses[0] - 1))
+
+    def train(self) -> Iterator[Row]:
+        run, steps = self._fresh("train"), self._steps
+        torch.compiler.reset()
+        counters.clear()
+        yield rate("Training", self._timed(run, steps, {"eval.every": steps // 2}))
+        yield from self._health(run, steps)
+        if self._device.type == "cuda" and not obstacle(self._device):
+            graphs = counters["stats"]["unique_graphs"]
+            yield Row("Graphs that the trainer compiled", graphs, graphs > 0)
+            compiled = "uncompiled" not in (run / "logs/denoiser.log").read_text()
+            yield Row("The denoiser compiled", compiled, compiled)
+        elif self._device.type == "cuda":
+            yield Row("Not compiled", obstacle(self._device))
+        model = sfbd.load(run / "model", self._device, self._asked.precision)
+        noisy = torch.randn(self._batch, *SHAPE).numpy()
+        seconds = steady_seconds(lambda: model.denoise(noisy, SIGMA), 1)
+        yield rate("Denoising, uncompiled", self._batch / seconds)
+
+    def resume(self) -> Iterator[Row]:
+        run = self._asked.out / "train"
+        if not run.exists():
+            sys.exit("run the stage `train` first")
+        reached = events(run, "status")[-1]["step"]
+        steps = reached + self._brief
+        sfbd_services.train(self._dataset, run, steps=steps, device=self._asked.device)
+        first = events(run, "start")[-1]["step"]
+        yield Row("Resumed from step", first, first == reached)
+        yield from self._health(run, steps)
+
+    def ranks(self) -> Iterator[Row]:
+        """Under torchrun, which on GPUs means NCCL, from Redis."""
+        if (count := self._asked.ranks) < 2:
+            yield Row("Not run: it needs two GPUs or more", count)
+            return
+        run, device = self._fresh("ranks"), f"--device={self._device.type}"
+        settings = self._settings | {"train.batch_size": 2 * self._batch * count}
+        settings |= {"train.steps": self._steps, "flow.pacing": "exact"}
+        with Processes(self._asked.out) as processes:
+            where = "--out", run, device, "--redis", Redis(processes).url
+            trainer = processes.torchrun(
+                count, "trainer", self._dataset, *where, *options(settings)
+            )
+            denoiser = processes.sfbd("denoiser", "--run", run, device)
+            while trainer.poll() is None:  # `finish` has a test's patience.
+                if denoiser.poll():
+                    sys.exit(f"the denoiser failed:\n{denoiser.output}")
+                time.sleep(1)
+            trainer.finish()
+        last = events(run, "status")[-1]
+        yield rate(f"Training on {count} ranks", last["images_per_second"])
+        yield Row("Steps", last["step"], last["step"] == self._steps)
+
+    def samples(self) -> Iterator[Row]:
+        """Every default, on real images."""
+        asked, dataset, run = self._asked, self._fresh("dataset"), self._fresh("samples")
+        source, labels = (asked.source, None) if asked.source else demo_images()
+        sfbd.corrupt(
+            source, dataset, SIGMA, size=asked.size, keep_clean=_CLEAN_IMAGES, labels=labels
         )
-        processes.sfbd("denoiser", "--run", run, f"--device={device}", "--no-compile")
-        trainer.finish()
+        settings: Settings = {"eval.extractor": "random", "train.precision": asked.precision}
+        if asked.small:
+            settings |= {"train.steps": self._steps, "method": "ambient", "sample.levels": 2}
+        else:
+            settings["train.seconds"] = 60 * asked.minutes
+        folder = sfbd_services.train(dataset, run, settings=settings, device=asked.device)
+        images = sfbd.load(folder, self._device, asked.precision).sample(32)
+        save_sheet(sheet := asked.out / "samples.png", {"Generated": images.transpose(0, 3, 1, 2)})
+        yield Row("Steps", events(run, "status")[-1]["step"])
+        yield Row("Samples", sheet)
+
+    def _fresh(self, name: str) -> Path:
+        shutil.rmtree(folder := self._asked.out / name, ignore_errors=True)
+        return folder
+
+    def _timed(self, run: Path, steps: int, changes: Settings) -> float:
+        """Over the second half of the run, which leaves compiling out."""
+        settings = self._settings | {"train.steps": steps} | changes
+        return timed_run(self._dataset, run, settings, Hosting(self._asked.device)).rate(steps // 2)
+
+    @staticmethod
+    def _health(run: Path, steps: int) -> Iterator[Row]:
+        last = events(run, "status")[-1]
+        yield Row("Steps", last["step"], last["step"] == steps)
+        yield Row("Last evaluated at step", last.get("kid_step"), last.get("kid_step") == steps)
+        lost = last["errors"]["lost_worker"] + last["errors"]["bad_answer"]
+        yield Row("Lost workers and bad answers", lost, not lost)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Check and time the GPU path.")
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(_STAGES)}")
+    parser.add_argument("--out", type=Path, default=Path("runs"), help="it writes OUT/bench-gpu")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--precision", default="auto", choices=["auto", "bfloat16", "float16"])
-    parser.add_argument("--modes", nargs="+", default=["off", "on", "graphs"], help="train.compile")
-    parser.add_argument("--batch-size", type=int, default=128, help="lower it on a small card")
+    parser.add_argument("--modes", nargs="+", default=["on", "graphs"], help="for `losses`")
+    parser.add_argument("--batch-size", type=int, help="of one pass: lower it on a small card")
     parser.add_argument("--ranks", type=int, default=torch.cuda.device_count(), help="for torchrun")
-    parser.add_argument("--small", action="store_true", help="a narrow network, and no reference")
+    parser.add_argument("--minutes", type=float, default=5, help="for `samples`")
+    parser.add_argument("--source", type=Path, help="for `samples`; by default the demo's images")
+    parser.add_argument("--size", type=int, help="to which the source is resized")
+    parser.add_argument("--small", action="store_true", help="a narrow network, and a few steps")
     asked = parser.parse_args()
-    device, batch = pick_device(asked.device), asked.batch_size
-    dtype = pick_dtype(device, asked.precision)
-    settings: Settings = {"preset": "cifar10", "eval.every": 0, "flow.gamma": 0.02}
-    settings |= {"train.steps": 60, "train.pretrain_steps": 10, "train.warmup_steps": 10}
-    settings |= {"train.batch_size": batch, "train.micro_batch": batch} | (
-        _SMALL if asked.small else {}
-    )
-    config = validate(read_preset("cifar10") | settings)
+    if unknown := set(asked.stages) - set(_STAGES):
+        parser.error(f"no stage {unknown.pop()}: there are {', '.join(_STAGES)}")
+    asked.out /= "bench-gpu"
+    asked.out.mkdir(parents=True, exist_ok=True)
+    device, bench, failed = pick_device(asked.device), Bench(asked), False
     print_machine()
-    print(f"{torch.cuda.get_device_name(device) if device.type == 'cuda' else device}, {dtype}.\n")
-
-    exact = output_and_gradient(config, torch.device("cpu"), torch.float32)
-    checks = [
-        (
-            f"{name}, against float32 on the CPU",
-            float((got - true).norm() / true.norm()),
-            _TOLERANCE,
-        )
-        for name, got, true in zip(
-            ("Output", "Gradient"), output_and_gradient(config, device, dtype), exact, strict=True
-        )
-    ]
-    rates = {}
-    with TemporaryDirectory() as name:
-        dataset, losses = make_dataset(Path(name, "dataset"), 4 * batch), {}
-        for precision, mode in [("float32", "off"), *((asked.precision, m) for m in asked.modes)]:
-            note(label := f"precision {precision}, compile {mode}")
-            run = Path(name, f"{precision}-{mode}")
-            chosen = settings | {"train.precision": precision, "train.compile": mode}
-            rates[f"Training, {label}"] = timed_run(
-                dataset, run, chosen, Hosting(asked.device)
-            ).rate(30)
-            losses[label] = last_status(run)["loss"]
-        model = load(run / "model", device)
-        if asked.ranks > 1:
-            note(label := f"{asked.ranks} ranks")
-            chosen = settings | {"train.precision": asked.precision, "flow.pacing": "exact"}
-            train_on_ranks(dataset, Path(name, "ranks"), chosen, device.type, asked.ranks)
-            losses[label] = last_status(Path(name, "ranks"))["loss"]
-    (_, true_loss), *others = losses.items()
-    for label, loss in others:
-        checks.append((f"Last loss, {label}", abs(loss / true_loss - 1), _TOLERANCE))
-
-    noisy = torch.randn(batch, *SHAPE)
-    rates["Denoising"] = batch / steady_seconds(lambda: model.denoise(noisy.numpy(), SIGMA), 2)
-    if not asked.small:
-        recipe, noisy = reference_recipe(device), noisy.to(device)
-        rates["Training, reference recipe"] = recipe.training_rate(batch)
-        seconds = steady_seconds(lambda: recipe.heun(noisy, SIGMA), 2)
-        rates["Denoising, reference recipe"] = batch / seconds
-
-    print_table(
-        ["Check", "Relative error", "Limit", "Verdict"],
-        ([n, f"{e:.4f}", limit, "pass" if e < limit else "FAIL"] for n, e, limit in checks),
-    )
-    print_table(
-        ["Speed", "Images/s"], ([name, f"{rate:,.0f}"] for name, rate in sorted(rates.items()))
-    )
-    sys.exit(not all(error < limit for _, error, limit in checks))
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
+    print(f"{name}, {pick_dtype(device, asked.precision)}.\n")
+    verdicts = {None: "", True: "pass", False: "FAIL"}
+    for stage in asked.stages or _STAGES:
+        note(f"stage {stage}")
+        rows = list(getattr(bench, stage)())
+        print_table([stage, "Value", "Verdict"], ([*row[:2], verdicts[row.passed]] for row in rows))
+        failed |= any(row.passed is False for row in rows)
+    sys.exit(failed)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from benchmarks.speed.recipe import SHAPE, Recipe
 from benchmarks.speed.timing import clock
 from harness import wait_for
 from sfbd.config.settings import Settings, read_preset, validate
-from sfbd.diffusion.augment import AUGMENT_LABELS
+from sfbd.networks.layers import AUGMENT_LABELS
 from sfbd.networks.unet import UNet
 from sfbd.networks.winograd import WinogradConv
 from sfbd_services.local.training import train_locally

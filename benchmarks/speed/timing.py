@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 
 BY_CPU_TIME = bool(os.environ.get("BENCH_CPU_TIME"))
-"""For a busy machine, with OMP_NUM_THREADS=1. It counts this process and children that ended."""
+"""Use it with OMP_NUM_THREADS=1. It counts this process and children that ended."""
 
 
 def clock() -> float:

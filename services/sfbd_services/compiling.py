@@ -25,8 +25,8 @@ def compiled(
         log.warning("running uncompiled, which is slower: %s", cause)
         return function
 
-    if device.type == "cuda" and (obstacle := _obstacle(device)):
-        return uncompiled(obstacle)
+    if device.type == "cuda" and (reason := obstacle(device)):
+        return uncompiled(reason)
     chosen: Callable[..., Tensor] = torch.compile(function, mode=mode, dynamic=False)
 
     def call(*inputs: object) -> Tensor:
@@ -40,7 +40,8 @@ def compiled(
     return call
 
 
-def _obstacle(device: torch.device) -> str | None:
+def obstacle(device: torch.device) -> str | None:
+    """Why nothing can be compiled for this GPU, if that is so."""
     if torch.cuda.get_device_capability(device)[0] < _TRITON_CAPABILITY:
         return f"Triton needs a card of compute capability {_TRITON_CAPABILITY} or more"
     if not any(map(shutil.which, ("gcc", "clang"))):
