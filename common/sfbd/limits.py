@@ -23,3 +23,6 @@ MAX_MEMBER_BYTES = 256 << 20
 
 MAX_WATCHERS = 32
 """Open `sfbd admin watch` streams."""
+
+FEWEST_HELD_OUT = 5
+"""The noisy images that a run's membership test needs to hold out."""

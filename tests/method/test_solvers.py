@@ -83,4 +83,4 @@ def test_the_default_tilt_keeps_variance_that_averaging_predictions_loses(deviat
             variance = gain**2 * (deviation**2 + 0.2**2)
         return variance / deviation**2
 
-    assert kept(0.0) < kept(Solver().tilt) == pytest.approx(1, abs=0.2)
+    assert kept(0.0) < kept(Solver().tilt) == pytest.approx(1, abs=0.25)

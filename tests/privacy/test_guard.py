@@ -75,9 +75,18 @@ def test_a_run_that_leaks_keeps_its_last_model_until_the_limit_is_lifted(lab, tm
     assert "| Limit on its AUC | **lifted** |" in (run / "model/README.md").read_text("utf-8")
     found = audit(run / "model", lab / "originals.npy", control=lab / "control.npy", count=50)
     assert found.verdict == "leak"
+    with pytest.raises(SfbdError, match="do not share it"):
+        train(data, run, MEMORISING | {"privacy.limit": 0.6})
 
 
 def test_a_run_that_never_passed_leaves_no_model_and_says_so(lab, tmp_path):
     with pytest.raises(SfbdError, match="No model had passed"):
         train(lab / "dataset", tmp_path / "run", MEMORISING)
     assert not (tmp_path / "run/model").exists()
+
+
+def test_a_class_for_each_image_does_not_hide_a_leak(lab, tmp_path):
+    images, names = np.load(lab / "originals.npy"), [f"person {n}" for n in range(100)]
+    sfbd.corrupt(images, tmp_path / "dataset", 0.2, labels=names, insecure_seed=0)
+    status = train(tmp_path / "dataset", tmp_path / "run", MEMORISING | {"privacy.limit": 1})
+    assert status.membership_auc > 0.9

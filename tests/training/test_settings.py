@@ -87,7 +87,7 @@ def test_a_gpu_gets_no_more_images_than_the_set_can_bear(dataset):
     ],
 )
 def test_every_preset_resolves(dataset, machine, preset, kind, width, images, limit):
-    config = resolve({"preset": preset}, Pool([dataset()]), machine, {})
+    config = resolve({"preset": preset}, Pool([dataset(clean=20)]), machine, {})
     assert (config.network.kind, config.network.width) == (kind, width)
     assert config.train.steps * config.train.batch_size == images
     assert (config.privacy.limit, config.privacy.hold_out) == (limit, 8 * (limit < 1))
@@ -206,3 +206,17 @@ def test_a_time_is_filled_by_a_network_that_it_can_train(dataset):
     assert doubled.train.steps == 2 * short.train.steps
     with pytest.raises(SfbdError, match="--time is too short"):
         plan(5)
+
+
+def test_a_resume_keeps_its_length_unless_it_is_given_another(dataset):
+    pool, request = Pool([dataset(noisy=100, clean=20)]), Request({})
+    config = request.resolve(pool, CPU)
+    for changes in ({"privacy.limit": 1}, {"train.batch_size": 64}):
+        assert request.changed(changes, config, 600, pool, CPU)[1].train.steps == 1000
+
+
+def test_a_few_clean_images_do_not_stand_in_for_a_small_private_set(dataset):
+    few, enough = (resolve({}, Pool([dataset(noisy=200, clean=n)]), CPU, {}) for n in (1, 50))
+    assert (few.privacy.private_share, few.train.steps) == (1, 250)
+    assert (enough.privacy.private_share, enough.train.steps) == (0.075, 1000)
+    assert few.flow.gamma == few.flow.gamma_initial

@@ -1,6 +1,6 @@
 """What a run was asked to be. It is stored with the run, so that a resume need not guess."""
 
-import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -37,36 +37,35 @@ class Request:
         if not (allowed := config.train.seconds) or "train.steps" in self.asked:
             return self
         side, private = max(pool.shape[1:]), len(pool.teachers(config.method))
-        timing = min(10.0, allowed / 80)
+        timing, began = min(10.0, allowed / 80), time.monotonic()
 
-        def fit(size: Settings, seconds: float) -> "Request":
-            def taking(steps: int) -> "Request":
-                return replace(self, measured=size | {"train.steps": steps})
-
-            sized = replace(self, measured=size).resolve(pool, machine)
+        def fit(size: Settings, seconds: float, more: Settings) -> "Request":
+            sized = replace(self, measured=size | more).resolve(pool, machine)
             pace = measure(sized, seconds)
+            fewest = self.asked.get("train.pretrain_steps", 0)
+
+            def taking(steps: int) -> "Request":
+                return replace(self, measured=size | {"train.steps": max(steps, fewest)})
 
             def cost(steps: int) -> float:
-                whole = taking(max(steps, sized.train.pretrain_steps * given)).resolve(
-                    pool, machine
-                )
+                whole = taking(steps).resolve(pool, machine)
                 return sizing.seconds_for(whole, pace, pool.private, machine.shares_device)
 
-            given = "train.pretrain_steps" in self.asked
-            most = math.ceil(sizing.most_images(sized, pool) / sized.train.batch_size)
-            return taking(sizing.steps_within(allowed - 1.5 * timing, cost, most))
+            left = allowed - (time.monotonic() - began)
+            return taking(sizing.steps_within(left, cost, sizing.most_steps(sized, pool)))
 
         size: Settings = {}
         if "network.width" not in read_preset(config.preset) | self.start | self.asked:
             size = {"network.width": sizing.narrowest(side)}
             for width in sizing.WIDTHS[sizing.WIDTHS.index(size["network.width"]) :]:
-                train = fit({"network.width": width}, timing / 8).resolve(pool, machine).train
+                trial = fit({"network.width": width}, timing / 8, {"train.compile": "off"})
+                train = trial.resolve(pool, machine).train
                 widest = sizing.width_for(side, private, train.steps * train.batch_size)
                 if widest >= width:
                     size = {"network.width": width}
                 if widest <= width:
                     break
-        return fit(size, timing)
+        return fit(size, timing, {})
 
     def changed(
         self, changes: Settings, config: Config, step: int, pool: Pool, machine: Machine
@@ -80,15 +79,18 @@ class Request:
         seconds = validate(settings_of(config) | changes, whole=False).train.seconds
         if seconds and seconds != train.seconds and "train.steps" not in changes:
             asked.pop("train.steps", None)
-            measured["train.steps"] = self._steps_in(seconds, config)
+            if not (train.seconds and "train.steps" in measured):
+                raise SfbdError(
+                    "this run was not fitted to a --time: give --steps to change its length"
+                )
+            steps = max(1, round(measured["train.steps"] * seconds / train.seconds))
+            measured["train.steps"] = min(steps, sizing.most_steps(config, pool))
         request = replace(self, asked=asked, measured=measured)
         stored = settings_of(config)
-        # The phase that the run is in stays the one that it is in.
-        if step >= train.pretrain_steps:
-            kept = {"train.pretrain_steps": train.pretrain_steps}
-        else:
-            kept = {}
-        kept |= {key: stored[key] for key in stored if key.startswith(FIXED_FOR_A_RUN)}
+        kept = {key: stored[key] for key in stored if key.startswith(FIXED_FOR_A_RUN)}
+        kept["train.steps"] = train.steps
+        if step >= train.pretrain_steps:  # The run stays in the phase that it is in.
+            kept["train.pretrain_steps"] = train.pretrain_steps
         before, after = (
             settings_of(resolve(kept | one.measured | one.asked, pool, machine, {}))
             for one in (self, request)
@@ -97,9 +99,3 @@ class Request:
         if "train.pretrain_steps" in moved:
             moved["train.pretrain_steps"] = max(step, moved["train.pretrain_steps"])
         return request, validate(stored | moved | changes)
-
-    @staticmethod
-    def _steps_in(seconds: float, config: Config) -> int:
-        if not config.train.seconds:
-            raise SfbdError("this run was not given a --time: give --steps to change its length")
-        return max(1, round(config.train.steps * seconds / config.train.seconds))

@@ -19,7 +19,7 @@ from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
-from sfbd.limits import MAX_MESSAGE_BYTES
+from sfbd.limits import FEWEST_HELD_OUT, MAX_MESSAGE_BYTES
 
 _PRETRAIN_SHARE = 0.4
 _TURNOVERS = 1.5, 3
@@ -95,21 +95,26 @@ def _contrast(config: Config) -> float:
 def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
     clean, private, sigma = len(pool.clean), pool.private, pool.noise_levels[0]
     teachers = pool.teachers(config.method)
-    guarded = config.method != "clean"  # That method trains on no private image.
+    hold_out = min(private // 5, max(250, private // 50), 1000)
+    # The method `clean` trains on no private image.
+    guarded = config.method != "clean" and hold_out >= FEWEST_HELD_OUT
+    symmetry = teachers.symmetry
+    if symmetry == "turns" and config.network.kind != "spectral":
+        symmetry = "mirror"  # The others cannot be told of a turn.
     fitted: Settings = {
         "scale.mean": teachers.scale.mean,
         "scale.sigma_data": teachers.scale.sigma_data,
-        "train.symmetry": teachers.symmetry,
+        "train.symmetry": symmetry,
         "train.jitter": round(min(1.0, _SCARCE_CLEAN / clean), 4) if clean else 0.0,
         "flow.clean_weight": round(clean / (clean + private), 6),
         "flow.pacing": "exact" if machine.own_workers else "async",
         "flow.lag": 0 if machine.shares_device else 1,
         "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * sigma:.3g}"),
-        "privacy.hold_out": min(private // 5, max(250, private // 50), 1000) if guarded else 0,
+        "privacy.hold_out": hold_out if guarded else 0,
         "privacy.private_share": sizing.private_share(config, pool),
         "checkpoint.every_seconds": 300 if machine.gpu else 60,
     }
-    if teachers.symmetry == "turns":  # Eight views of each image are enough, and distort nothing.
+    if symmetry == "turns":  # Eight views of each image are enough, and distort nothing.
         fitted |= {"train.jitter_zoom": 0.0, "train.jitter_contrast": 0.0}
     return fitted
 
@@ -194,6 +199,7 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
         "train.pretrain_steps": pretrain_steps,
         "flow.round_steps": round_steps,
         "flow.detail_weight": round(erased * min(_MOST_DETAIL_WEIGHT, bearable), 3),
+        "flow.gamma": "auto" if len(pool.clean) >= 2 else initial,  # KID needs two.
         "flow.gamma_initial": initial,
         "flow.gamma_ceiling": ceiling,
         "eval.every": every,

@@ -260,5 +260,5 @@ class Config(Section):
         if self.has_cache and train.pretrain_steps > train.steps:
             raise ValueError(
                 f"--steps counts pretraining too: {train.steps} is fewer than the "
-                f"{train.pretrain_steps} of --pretrain-steps"
+                f"{train.pretrain_steps} of --pretrain-steps, so give more --steps"
             )

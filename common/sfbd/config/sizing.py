@@ -14,6 +14,8 @@ _MULTIPLIERS = (1, 2, 3, 4)
 _COARSEST_SIDE = 8
 _CPU_IMAGES, _GPU_IMAGES = 4200 * 32, 200_000_000
 _FEWEST_IMAGES = 1000 * 32
+_ENOUGH_CLEAN = 20
+"""To stand in for private images. Fewer would be all that the model drew."""
 _IMAGES_A_USE, _USES = 40, (12, 2000)
 """The leak grows with the uses of each image, and falls with their number."""
 
@@ -65,13 +67,17 @@ def images_for(config: Config, pool: Pool, gpu: bool) -> int:
 
 def most_images(config: Config, pool: Pool) -> int:
     """Past this, more training would teach the model which images it was given."""
-    fewest = _FEWEST_IMAGES if len(pool.clean) else _FEWEST_IMAGES // 4
+    fewest = _FEWEST_IMAGES if len(pool.clean) >= _ENOUGH_CLEAN else _FEWEST_IMAGES // 4
     return max(fewest, _safe_images(config, pool))
+
+
+def most_steps(config: Config, pool: Pool) -> int:
+    return math.ceil(most_images(config, pool) / config.train.batch_size)
 
 
 def private_share(config: Config, pool: Pool) -> float:
     """A small set cannot safely fill even the shortest run, so clean images make up the rest."""
-    if config.privacy.limit == 1 or not len(pool.clean):
+    if config.privacy.limit == 1 or len(pool.clean) < _ENOUGH_CLEAN:
         return 1.0
     return min(1.0, round(_safe_images(config, pool) / _FEWEST_IMAGES, 4))
 

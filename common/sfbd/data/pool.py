@@ -83,7 +83,7 @@ class ImageSet:
 class Pool:
     """Noisy images are in order of rising σ, and an image's index is its slot in the cache.
 
-    `hold_out` of them are set apart as `held_out`, and nothing else in the pool depends on those.
+    `hold_out` of them are set apart as `held_out`, and are in no other set.
     """
 
     def __init__(

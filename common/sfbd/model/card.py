@@ -105,6 +105,8 @@ def _tests(config: Config, figures: dict[str, Any]) -> dict[str, str]:
     if "membership_auc" in figures:
         auc = f"AUC {figures['membership_auc']:.2f} ± {figures['membership_error']:.2f}"
         tests["Membership"] = f"{auc}: {figures['membership']}"
+        if figures["membership"] == "too few images to tell":
+            tests["Limit on its AUC"] += ", which so few images cannot enforce"
     if "kid" in figures:
         when = f"step {figures['kid_step']:,}"
         features = f"{_as_text(figures['extractor'])} features"

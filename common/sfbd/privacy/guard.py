@@ -10,12 +10,13 @@ from torch import Tensor
 
 from sfbd.data.pool import ImageSet, Pool
 from sfbd.diffusion.losses import add_noise, denoising_loss
+from sfbd.limits import FEWEST_HELD_OUT
 from sfbd.model.trained import Model
 from sfbd.privacy.attacks import surprise, within
 from sfbd.privacy.ranking import Z, rank
 
 _MOST_MEMBERS = 500
-_FEWEST_HELD_OUT = 5
+_FEWEST_OF_A_CLASS = 10
 _LEVELS = (1.5, 3.0)
 """As multiples of each image's σ_n."""
 _SURE = 2.5
@@ -24,6 +25,8 @@ _SURE = 2.5
 
 class Verdict(StrEnum):
     PASS = "pass"
+    PARTIAL = "pass for this run's own training"
+    """The model of `--init` may have been trained on the images that are held out here."""
     UNSURE = "too few images to tell"
     FAIL = "fail"
     LIFTED = "limit lifted"
@@ -41,13 +44,18 @@ class Leak:
     def verdict(self, limit: float) -> Verdict:
         if limit == 1:
             return Verdict.LIFTED
-        if self.auc > max(limit, 0.5 + _SURE * self.error):
+        if self.auc > failing_auc(limit, self.error):
             return Verdict.FAIL
         return Verdict.PASS if self.auc + Z * self.error <= limit else Verdict.UNSURE
 
 
+def failing_auc(limit: float, error: float) -> float:
+    """With few images, an AUC a little over the limit may be chance."""
+    return max(limit, 0.5 + _SURE * error)
+
+
 def can_measure(pool: Pool) -> bool:
-    return len(pool.held_out) >= _FEWEST_HELD_OUT
+    return len(pool.held_out) >= FEWEST_HELD_OUT
 
 
 def measure_leak(model: Model, pool: Pool) -> Leak:
@@ -61,6 +69,8 @@ def measure_leak(model: Model, pool: Pool) -> Leak:
     # Images are compared within their noise level, and with their class's mean taken off.
     sigmas = np.concatenate([images.sigmas[rows] for images, rows in sides])
     labels = np.concatenate([images.labels[rows] for images, rows in sides])
+    # Taking off the mean of a handful would take off their leak with it.
+    labels[np.bincount(labels + 1)[labels + 1] < _FEWEST_OF_A_CLASS] = -1
     errors = within(within(errors, sigmas), labels)
     scores = sum(surprise(own, shifted[:, None]) for own, shifted in errors.transpose(1, 2, 0))
     assert isinstance(scores, np.ndarray)

@@ -55,7 +55,7 @@ def advice(status: Status, config: Config, recent: Recent, own_workers: bool) ->
         drift = 0 if "drift" in status.stale else status.drift
         if drift > _DRIFT_TO_WARN:
             solver = "" if config.denoise.solver == "heun" else "use denoise.solver = heun, "
-            yield f"the cache holds grain: {solver}train for longer, or lower denoise.levels"
+            yield f"the cache holds grain: {solver}train for longer, or lower denoise.tilt"
         if drift < -_DRIFT_TO_WARN:
             yield "the cache is losing fine detail: raise denoise.levels"
         if status.copy_rate > _COPY_RATE_TO_WARN:

@@ -2,11 +2,13 @@
 
 import math
 import time
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
+from sfbd.errors import SfbdError
 from sfbd.model.trained import Model
 from sfbd.privacy.guard import Leak, Verdict, can_measure, measure_leak
 from sfbd_services.trainer.run.job import Job
@@ -24,11 +26,14 @@ class Gate:
         self._pool, self._limit, self._inbox = job.pool, job.config.privacy.limit, inbox
         self._every = math.ceil(job.config.train.steps / _TESTS_A_RUN)
         self._model = Model(job.spec, device) if can_measure(job.pool) else None
+        self._has_past = bool(job.config.init)
         self._rested_at = 0.0
         self.latest: dict[str, Any] = {"membership": Verdict.NOT_MEASURED}
         """The newest test, under its names in the status."""
         self.model_step: int | None = None
         """The step of the weights that were last let out."""
+        self._tests: dict[int, Leak] = {}
+        """By step: the newest, and that of `model_step`."""
 
     @property
     def has_failed(self) -> bool:
@@ -40,21 +45,26 @@ class Gate:
 
     def admits(self, step: int, weights: dict[str, np.ndarray], *, insist: bool) -> bool:
         """Whether `weights` may be shared. If they fail the test, the run is asked to stop."""
-        if self._model is not None and self.latest.get("membership_step") != step:
+        if self._model is not None and step not in self._tests:
             if not insist and time.monotonic() < self._rested_at:
                 return False
             began = time.monotonic()
             self._model.set_weights(weights)
-            leak = measure_leak(self._model, self._pool)
+            kept = {at: leak for at, leak in self._tests.items() if at == self.model_step}
+            self._tests = kept | {step: measure_leak(self._model, self._pool)}
             self._rested_at = began + _TIME_BETWEEN_TESTS * (time.monotonic() - began)
-            self._judge(step, leak)
+            self._judge(step)
         if not self.has_failed:
             self.model_step = step
         return not self.has_failed
 
-    def _judge(self, step: int, leak: Leak) -> None:
+    def _judge(self, step: int) -> None:
+        leak = self._tests[step]
+        verdict = leak.verdict(self._limit)
         self.latest = {
-            "membership": leak.verdict(self._limit),
+            "membership": Verdict.PARTIAL
+            if verdict == Verdict.PASS and self._has_past
+            else verdict,
             "membership_auc": leak.auc,
             "membership_error": leak.error,
             "membership_step": step,
@@ -66,17 +76,22 @@ class Gate:
                 f"at step {step} the weights tell training images from others (AUC {leak.auc:.2f}, "
                 f"and privacy.limit is {self._limit:g}). "
                 f"{'No model had passed' if self.model_step is None else kept}. "
-                "More images, fewer --steps or a lower network.width would help"
+                "In another --out, more images, fewer --steps or a lower network.width would help"
             )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"latest": self.latest, "model_step": self.model_step}
+        tests = [[step, asdict(leak)] for step, leak in self._tests.items()]
+        return {"tests": tests, "model_step": self.model_step}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """The stored test is judged again, since the limit may have changed."""
-        self.model_step, latest = state["model_step"], state["latest"]
-        if "membership_step" in latest:
-            figures = (
-                latest[key] for key in ("membership_auc", "membership_error", "held_out_loss")
+        """The stored tests are judged again, since the limit may have changed."""
+        self._tests = {step: Leak(**figures) for step, figures in state["tests"]}
+        self.model_step = state["model_step"]
+        shared = self._tests.get(state["model_step"])
+        if shared and shared.verdict(self._limit) == Verdict.FAIL:
+            raise SfbdError(
+                f"this run's model was written under a higher privacy.limit, and fails "
+                f"{self._limit:g} with AUC {shared.auc:.2f}: do not share it; give another --out"
             )
-            self._judge(latest["membership_step"], Leak(*figures))
+        if self._tests:
+            self._judge(max(self._tests))

@@ -1,5 +1,6 @@
 """What to train: the datasets, the resolved configuration, and where to start from."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from sfbd.config.request import FIXED_FOR_A_RUN, Measure, Request
 from sfbd.config.resolve import Machine, largest_task
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, settings_of, validate
+from sfbd.config.sizing import most_steps
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pool import Pool
 from sfbd.data.spectrum import fit_spectrum
@@ -22,6 +24,8 @@ from sfbd.model.files import ModelSpec
 from sfbd.training.warm_start import Start, read_start
 from sfbd_services.trainer.run.checkpoint import Checkpoint, newest_checkpoint
 from sfbd_services.trainer.run.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,10 @@ def plan_job(
     _check_workable(request.resolve(pool, machine), pool, machine)
     request = request.fitted_to_time(pool, machine, measure)
     config = request.resolve(pool, machine)
+    if request.measured and config.train.steps >= most_steps(config, pool):
+        log.info(
+            "the run will end before its --time: more would teach it which images it was given"
+        )
     pool = _arranged(pool, config)
     return Job(config, pool, request, init=_first_weights(config, pool, start))
 
