@@ -109,7 +109,7 @@ class Training(Section):
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 32
     """Images a step, over all ranks."""
     micro_batch: Count = 64
-    """Images a pass on one rank. Lower it if memory runs out."""
+    """Images a pass on one rank. On a GPU it is fitted to the free memory."""
     optimizer: Literal["muon", "adam", "radam"] = "muon"
     """`muon` moves the hidden weights, and leaves the rest to Adam."""
     learning_rate: Positive = 4e-3
@@ -174,7 +174,7 @@ class Flow(Section):
     task_size: Count = 128
     """Images in a denoiser's task."""
     weight_reuse_steps: Natural = 100
-    """Under `async`, how old a denoiser's weights may be before it fetches new ones."""
+    """Under `async`, how old a denoiser's weights may be, or more on a slow link."""
     retry_seconds: Positive = 10.0
     """After this, an unanswered task is offered to another worker too."""
     stall_seconds: Positive = 60.0
