@@ -187,7 +187,7 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
         initial = min(initial, flow.gamma_ceiling)
     views = len(pool.clean) * (8 if train.symmetry == "turns" else 2)
     bearable = _USES_OF_A_VIEW * views / (train.steps * train.batch_size)
-    erased = min(1.0, pool.noise_levels[0] / _HEAVY_NOISE / _contrast(config)) ** 2
+    erased = min(1.0, float(pool.noisy.sigmas.mean()) / _HEAVY_NOISE / _contrast(config)) ** 2
     every = min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100))
     passes = _EVALUATION_SHARE * min(every, train.steps) * train.batch_size
     samples = int(passes / sizing.passes_of(sample))
