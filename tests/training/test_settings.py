@@ -220,3 +220,7 @@ def test_a_few_clean_images_do_not_stand_in_for_a_small_private_set(dataset):
     assert (few.privacy.private_share, few.train.steps) == (1, 250)
     assert (enough.privacy.private_share, enough.train.steps) == (0.075, 1000)
     assert few.flow.gamma == few.flow.gamma_initial
+
+
+def test_with_no_clean_images_sampling_stops_before_the_levels_that_add_grain(dataset):
+    assert resolve({}, Pool([dataset(0.59, clean=0)]), CPU, {}).sample.sigma_min == 0.2

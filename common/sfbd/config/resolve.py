@@ -34,6 +34,7 @@ _LAST_DENOISING_LEVEL = 0.05
 """As a share of the lowest σ_n."""
 _BOOSTED_PIXELS = 140e6
 """A network that has seen fewer errs towards the Gaussian. Boosting a better one adds grain."""
+_LAST_LEVEL_WITH_NO_CLEAN = 0.2
 _SFBD_ROUNDS = 4
 _ACTIVATION_BYTES = 512
 """What a 16-bit pass keeps for each value of the finest level: `cifar10`'s, which is the most."""
@@ -223,6 +224,9 @@ def _required(config: Config, asked: Settings, pool: Pool) -> Settings:
         required["train.log_sigma_mean"] = round(train.log_sigma_mean + math.log(contrast), 3)
     if "sample.sigma_min" in preset:
         required["sample.sigma_min"] = round(preset["sample.sigma_min"] * contrast, 5)
+    if not len(pool.clean):  # Below σ_n the cache was the only teacher, and it holds grain.
+        last = required.get("sample.sigma_min", config.sample.sigma_min)
+        required["sample.sigma_min"] = max(last, min(sigma, _LAST_LEVEL_WITH_NO_CLEAN * contrast))
     if config.method == "ambient" and not len(pool.clean):  # Nothing teaches it below σ_n.
         required |= {"sample.sigma_min": sigma, "denoise.sigma_min": sigma}
     return required
