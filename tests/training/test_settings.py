@@ -69,7 +69,7 @@ def test_one_network_family_follows_the_size_on_any_device(dataset, machine, sid
 
 def test_a_gpu_gets_no_more_images_than_the_set_can_bear(dataset):
     train = resolve({}, Pool([dataset(noisy=2000)]), GPU, {}).train
-    assert train.steps * train.batch_size == pytest.approx(2000 * 50, rel=0.01)
+    assert train.steps * train.batch_size == pytest.approx(2000 * 33, rel=0.01)
 
 
 @pytest.mark.parametrize("machine", [CPU, GPU])

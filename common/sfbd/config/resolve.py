@@ -26,7 +26,7 @@ _TURNOVERS = 1.5, 3
 """How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
 _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
-_MOST_DETAIL_WEIGHT, _USES_OF_A_VIEW = 0.95, 1200
+_MOST_DETAIL_WEIGHT, _USES_OF_A_VIEW = 0.95, 600
 """Clean images teach detail better than the cache, until the network learns them by heart."""
 _HEAVY_NOISE = 0.4
 """Under lighter noise the cache keeps more of the detail, and takes more of that share."""
@@ -188,7 +188,7 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
         initial = min(initial, flow.gamma_ceiling)
     views = len(pool.clean) * (8 if train.symmetry == "turns" else 2)
     bearable = _USES_OF_A_VIEW * views / (train.steps * train.batch_size)
-    erased = min(1.0, float(pool.noisy.sigmas.mean()) / _HEAVY_NOISE / _contrast(config)) ** 2
+    erased = min(1.0, float(pool.noisy.sigmas.mean()) / _HEAVY_NOISE / _contrast(config))
     every = min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100))
     passes = _EVALUATION_SHARE * min(every, train.steps) * train.batch_size
     samples = int(passes / sizing.passes_of(sample))

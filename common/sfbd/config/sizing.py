@@ -16,7 +16,7 @@ _CPU_IMAGES, _GPU_IMAGES = 4200 * 32, 200_000_000
 _FEWEST_IMAGES = 1000 * 32
 _ENOUGH_CLEAN = 20
 """To stand in for private images. Fewer would be all that the model drew."""
-_IMAGES_A_USE, _USES = 40, (12, 2000)
+_IMAGES_A_USE, _USES = 60, (12, 2000)
 """The leak grows with the uses of each image, and falls with their number."""
 
 _FEWEST_TIMED_STEPS = 20
