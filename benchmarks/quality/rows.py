@@ -74,7 +74,6 @@ ROWS = [
         "Two noise levels",
         {
             "Both": (Data("fashion", (_QUIET, _LOUD)), {}),
-            "300 at σ = 0.2": (Data("fashion", (_QUIET,)), {}),
             "4,700 at σ = 0.59": (Data("fashion", (_LOUD,)), {}),
         },
     ),

@@ -18,7 +18,7 @@ from sfbd.model.trained import Model
 LEARNS = {"train.steps": 120, "train.pretrain_steps": 40, "train.batch_size": 16}
 LEARNS |= {"flow.round_steps": 20, "flow.task_size": 64, "sample.levels": 8}
 # Flat images differ only in their mean, which even much noise does not hide.
-LEARNS |= {"train.log_sigma_mean": 0.7, "train.steps": 240}
+LEARNS |= {"train.log_sigma_mean": 0.7, "train.steps": 480}
 
 
 def brightness(samples):

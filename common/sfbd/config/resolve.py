@@ -24,6 +24,7 @@ from sfbd.limits import FEWEST_HELD_OUT, MAX_MESSAGE_BYTES
 _PRETRAIN_SHARE = 0.4
 _TURNOVERS = 1.5, 3
 """How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
+_USES_FOR_TURNOVERS = 50
 _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
 _MOST_DETAIL_WEIGHT, _USES_OF_A_VIEW = 0.95, 600
@@ -178,8 +179,12 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
     slow_rounds = machine.gpu and machine.own_workers and flow.gamma == "auto"
     if slow_rounds and "round_steps" not in flow.model_fields_set:
         round_steps *= min(10, max(1, online_steps // 1000))
+    # A short --time would otherwise go mostly to denoising.
+    uses = train.steps * train.batch_size / pool.private
+    afforded = min(1.0, uses / _USES_FOR_TURNOVERS) if train.seconds else 1.0
     initial, ceiling = (
-        min(0.25, float(f"{count * round_steps / online_steps:.2g}")) for count in _TURNOVERS
+        min(0.25, float(f"{afforded * count * round_steps / online_steps:.2g}"))
+        for count in _TURNOVERS
     )
     # Where only one of the two was given, the other makes room for it.
     if "gamma_initial" in flow.model_fields_set:

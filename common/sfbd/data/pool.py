@@ -15,7 +15,7 @@ from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 
 _SURVEY_VALUES = 1 << 22
-_SYMMETRY_SIDE = 8
+_SYMMETRY_SIDE, _SYMMETRY_IMAGES = 8, 1365
 _MOST_ASYMMETRY = 0.13
 """Of what a flip changes in an image, the share that it may change in the class's mean."""
 
@@ -59,9 +59,11 @@ class ImageSet:
     @cached_property
     def symmetry(self) -> Symmetry:
         """The flips and turns that leave every class's mean image as it is, but for chance."""
-        indices = self.survey()
-        images = torch.from_numpy(self.read(indices)).float()
-        coarse = F.adaptive_avg_pool2d(images, _SYMMETRY_SIDE).double().numpy()
+        count = min(len(self), _SYMMETRY_IMAGES)
+        indices = np.arange(count) * len(self) // count
+        parts = np.split(indices, range(64, count, 64))
+        chunks = (torch.from_numpy(self.read(part)).float() for part in parts)
+        coarse = np.concatenate([F.adaptive_avg_pool2d(x, _SYMMETRY_SIDE).double() for x in chunks])
         labels = self.labels[indices] + 1
         sizes = np.bincount(labels)
 
