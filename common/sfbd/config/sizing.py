@@ -23,8 +23,10 @@ _FEWEST_TIMED_STEPS = 20
 _STARTING_SECONDS = 8.0
 """To start the workers, and to save at the end."""
 _ROUND_SECONDS = 0.015
+_TESTS, _TESTED_MEMBERS = 5, 500
+"""The membership tests that every run has, however short it is."""
 _WITH_TESTS = 1.03
-"""The membership tests and the checkpoints."""
+"""With the further tests of a long run, and the checkpoints."""
 
 
 class Pace(NamedTuple):
@@ -108,6 +110,8 @@ def seconds_for(config: Config, pace: Pace, noisy: int, shares_device: bool) -> 
     if config.has_cache:
         seconds += _rounds(config) * _ROUND_SECONDS
         passes += denoising_passes(config, noisy, shares_device)
+    if held := config.privacy.hold_out:
+        passes += _TESTS * (4 * (min(noisy, _TESTED_MEMBERS) + held) + held)
     if config.eval.every and shares_device:
         sampled = config.eval.samples * math.ceil(config.train.steps / config.eval.every)
         passes += 1.5 * sampled * passes_of(config.sample)  # Half of them are guided.
