@@ -1,6 +1,9 @@
 """Weights as the bytes of a safetensors file, made while the training thread runs on.
 
 The library's own writer holds the GIL throughout. torch's and numpy's copies let go of it.
+
+On the host, only numpy copies. A torch kernel would give this thread an OpenMP team of its own.
+With more threads than cores, libgomp all but stops spinning, and a step takes up to 70% longer.
 """
 
 import json
@@ -29,16 +32,18 @@ class Packer:
         header = len(header).to_bytes(8, "little") + header
         file = np.empty(len(header) + 4 * ends[-1], np.uint8)
         file[: len(header)] = np.frombuffer(header, np.uint8)
-        target = body = torch.from_numpy(file[len(header) :].view(np.float32))
+        body = file[len(header) :].view(np.float32)
 
         device = next(iter(weights.values())).device
         if device.type == "cuda":
             if len(self._staging) != len(body):
                 self._staging = torch.empty(len(body), pin_memory=True)
-            target = self._staging
-        for name, (start, end) in places.items():
-            target[start:end].view_as(weights[name]).copy_(weights[name], non_blocking=True)
-        if target is not body:
+            for name, (start, end) in places.items():
+                staged = self._staging[start:end].view_as(weights[name])
+                staged.copy_(weights[name], non_blocking=True)
             torch.cuda.current_stream(device).synchronize()
-            body.copy_(target)
+            body[:] = self._staging.numpy()
+        else:
+            for name, (start, end) in places.items():
+                body[start:end].reshape(weights[name].shape)[...] = weights[name].numpy()
         return file.data
