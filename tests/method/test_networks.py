@@ -4,13 +4,15 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Network, Scale
 from sfbd.diffusion.precondition import build_predictor
-from sfbd.networks.layers import dropout
+from sfbd.networks.layers import Attention, dropout
 from sfbd.networks.norm import GroupNorm
 from sfbd.networks.winograd import WinogradConv
 
 
 def small(kind, shape, classes=0, scale=Scale()):  # noqa: B008
-    network = Network(kind=kind, width=16, multipliers=(1, 2, 2), blocks=(1, 1, 1), patch=2)
+    network = Network(
+        kind=kind, width=16, multipliers=(1, 2, 2), blocks=(1, 1, 1), patch=2, attention=True
+    )
     return build_predictor(network, scale, shape, classes).place(torch.device("cpu"), torch.float32)
 
 
@@ -26,7 +28,7 @@ def test_any_size_works_and_every_parameter_has_a_gradient(kind, shape):
 
 @pytest.mark.parametrize("kind", ["spectral", "compact", "ddpm++", "ncsn++"])
 def test_the_compiler_sees_one_graph_as_cuda_graphs_need(kind):
-    network = Network(kind=kind, width=128, dropout=0.1)
+    network = Network(kind=kind, width=128, dropout=0.1, attention=True)
     denoiser = build_predictor(network, Scale(), (3, 16, 16), 2).place(
         torch.device("cpu"), torch.bfloat16
     )
@@ -61,7 +63,7 @@ def test_group_norm_agrees_with_torch_forwards_and_backwards(groups, dtype, tole
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
-@pytest.mark.parametrize("size", [(1, 16, 16), (7, 18, 40), (2, 17, 16)])
+@pytest.mark.parametrize("size", [(1, 16, 16), (13, 20, 40), (2, 18, 16), (2, 17, 16)])
 @pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
 def test_winograd_agrees_with_torch_forwards_and_backwards(layout, size, dtype, tolerance):
     torch.manual_seed(0)
@@ -97,6 +99,15 @@ def test_a_wide_network_in_bfloat16_follows_float32(kind):
         *map(output_and_gradient, (torch.bfloat16, torch.float32)), strict=True
     ):
         assert (got - expected).norm() < 0.05 * expected.norm()
+
+
+def test_attention_on_a_cpu_agrees_with_the_fused_kernel(monkeypatch):
+    torch.manual_seed(0)
+    block, x = Attention(64, torch.nn.Identity(), heads=2), 3 * torch.randn(2, 64, 4, 3)
+    block.out.reset_parameters()
+    ours = block(x)
+    monkeypatch.setattr("sfbd.networks.layers.is_eager_cpu", lambda _: False)
+    assert torch.allclose(ours, block(x), atol=1e-5)
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():

@@ -64,7 +64,23 @@ def test_one_network_family_follows_the_size_on_any_device(dataset, machine, sid
     config = resolve({}, Pool([data]), machine, {})
     network = config.network
     assert (network.kind, network.patch, len(network.blocks)) == ("spectral", patch, levels)
-    assert config.conditional
+    assert config.conditional and network.attention == (side > 32)
+
+
+def test_a_long_run_takes_smaller_steps(dataset):
+    pool = Pool([dataset()])
+    runs = [resolve({"train.steps": n}, pool, CPU, {}).train for n in (400, 4200, 10_000, 10**6)]
+    assert [train.muon_learning_rate for train in runs] == [0.02, 0.02, 0.0104, 0.005]
+    assert [train.learning_rate for train in runs] == [0.004, 0.004, 0.00209, 0.001]
+
+
+def test_a_cache_that_is_seldom_read_is_seldom_renewed(dataset):
+    pool = Pool([dataset(noisy=1000)])
+    often, seldom = (
+        resolve({"train.steps": 1000, "flow.detail_weight": w}, pool, CPU, {}).flow
+        for w in (0, 0.95)
+    )
+    assert (often.gamma_initial, seldom.gamma_initial) == (0.05, 0.0057)
 
 
 def test_a_gpu_gets_no_more_images_than_the_set_can_bear(dataset):
@@ -76,7 +92,7 @@ def test_a_gpu_gets_no_more_images_than_the_set_can_bear(dataset):
 @pytest.mark.parametrize(
     ("preset", "kind", "width", "images", "limit"),
     [
-        ("auto", "spectral", 32, 32_000, 0.6),
+        ("auto", "spectral", 32, 64_000, 0.6),
         ("demo", "spectral", 32, 4200 * 32, 0.6),
         ("compact", "spectral", 128, 60_000 * 256, 0.6),
         ("finetune", "spectral", 32, 2000 * 32, 0.6),
@@ -212,13 +228,13 @@ def test_a_resume_keeps_its_length_unless_it_is_given_another(dataset):
     pool, request = Pool([dataset(noisy=100, clean=20)]), Request({})
     config = request.resolve(pool, CPU)
     for changes in ({"privacy.limit": 1}, {"train.batch_size": 64}):
-        assert request.changed(changes, config, 600, pool, CPU)[1].train.steps == 1000
+        assert request.changed(changes, config, 600, pool, CPU)[1].train.steps == 2000
 
 
 def test_a_few_clean_images_do_not_stand_in_for_a_small_private_set(dataset):
     few, enough = (resolve({}, Pool([dataset(noisy=200, clean=n)]), CPU, {}) for n in (1, 50))
     assert (few.privacy.private_share, few.train.steps) == (1, 250)
-    assert (enough.privacy.private_share, enough.train.steps) == (0.075, 1000)
+    assert (enough.privacy.private_share, enough.train.steps) == (0.0375, 2000)
     assert few.flow.gamma == few.flow.gamma_initial
 
 

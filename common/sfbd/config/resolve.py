@@ -24,7 +24,10 @@ from sfbd.limits import FEWEST_HELD_OUT, MAX_MESSAGE_BYTES
 _PRETRAIN_SHARE = 0.4
 _TURNOVERS = 1.5, 3
 """How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
-_USES_FOR_TURNOVERS = 50
+_USES_FOR_TURNOVERS = 14
+"""A cache that training reads less often is renewed less: denoising would be most of the work."""
+_STEPS_AT_FULL_RATE, _LOWEST_RATE = 4200, 0.25
+"""A longer run is held back by its gradients' noise, so it takes smaller steps."""
 _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
 _MOST_DETAIL_WEIGHT, _USES_OF_A_VIEW = 0.95, 600
@@ -79,7 +82,7 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
         return validate(fitted | preset | asked, whole=False)
 
     # Each stage sees what those before it chose.
-    for stage in (_for_images, _for_width, _for_network, _for_steps, _for_length):
+    for stage in (_for_images, _for_width, _for_network, _for_steps, _for_length, _for_rates):
         fitted |= stage(so_far(), pool, machine)
     return validate(fitted | preset | _required(so_far(), asked, pool) | asked)
 
@@ -134,12 +137,15 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
     pixels_a_pass = 1 << ((19 if patched else 17) if machine.gpu else (17 if patched else 14))
     # Averaging pixels averages their noise, so a larger image keeps its shapes to a higher σ.
     larger, contrast = max(1.0, side / 32), _contrast(config)
+    doublings = math.log2(larger)
     fitted = sizing.shape_of_network(side, network.width) | {
         "train.batch_size": sizing.batch_for(network.width, machine.gpu),
         "train.micro_batch": max(1, pixels_a_pass // pixels),
         "flow.task_size": max(1, min(256, (1 << (19 if patched else 17)) // pixels)),
-        "train.log_sigma_mean": round(-0.8 + math.log(contrast * larger**0.75), 3),
-        "train.log_sigma_std": round(1.3 + 0.15 * math.log2(larger), 3),
+        "train.log_sigma_mean": round(
+            -0.8 + math.log(contrast) + 0.52 * (doublings + min(1, doublings)), 3
+        ),
+        "train.log_sigma_std": round(1.3 + 0.15 * max(0, doublings - 1), 3),
         "sample.sigma_min": round(0.03 * contrast, 5),
         "sample.sigma_max": round(20 * contrast * larger, 3),
         "sample.guidance_sigma": round(0.5 * contrast * larger, 3),
@@ -154,9 +160,8 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
         room = (machine.free_bytes - _WORKER_BYTES * machine.shares_device) / 2
         most = 2 ** int(math.log2(max(1, room / needed)))
         fitted["train.micro_batch"] = min(fitted["train.micro_batch"], most)
-    if network.kind == "spectral":
-        # Wider layers have more inputs to add up.
-        fitted["train.muon_learning_rate"] = round(0.02 * (32 / network.width) ** 0.5, 4)
+    if network.kind != "spectral" or "multipliers" in network.model_fields_set:
+        del fitted["network.attention"]  # Its cost grows with the square of the level's pixels.
     if network.kind == "diffusers":
         # A network that predicts the noise has its errors multiplied by σ. So it is trained at
         # high levels more often, and sampled from no higher than the image's size needs.
@@ -179,9 +184,9 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
     slow_rounds = machine.gpu and machine.own_workers and flow.gamma == "auto"
     if slow_rounds and "round_steps" not in flow.model_fields_set:
         round_steps *= min(10, max(1, online_steps // 1000))
-    # A short --time would otherwise go mostly to denoising.
-    uses = train.steps * train.batch_size / pool.private
-    afforded = min(1.0, uses / _USES_FOR_TURNOVERS) if train.seconds else 1.0
+    detail_weight = _detail_weight(config, pool)
+    uses = (1 - detail_weight) * train.steps * train.batch_size / pool.private
+    afforded = min(1.0, max(0.01, uses / _USES_FOR_TURNOVERS))
     initial, ceiling = (
         min(0.25, float(f"{afforded * count * round_steps / online_steps:.2g}"))
         for count in _TURNOVERS
@@ -191,9 +196,6 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
         ceiling = max(ceiling, flow.gamma_initial)
     if "gamma_ceiling" in flow.model_fields_set:
         initial = min(initial, flow.gamma_ceiling)
-    views = len(pool.clean) * (8 if train.symmetry == "turns" else 2)
-    bearable = _USES_OF_A_VIEW * views / (train.steps * train.batch_size)
-    erased = min(1.0, float(pool.noisy.sigmas.mean()) / _HEAVY_NOISE / _contrast(config))
     every = min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100))
     passes = _EVALUATION_SHARE * min(every, train.steps) * train.batch_size
     samples = int(passes / sizing.passes_of(sample))
@@ -204,12 +206,34 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
         "denoise.boost": round(1 + 0.15 * green, 3),
         "train.pretrain_steps": pretrain_steps,
         "flow.round_steps": round_steps,
-        "flow.detail_weight": round(erased * min(_MOST_DETAIL_WEIGHT, bearable), 3),
+        "flow.detail_weight": detail_weight,
         "flow.gamma": "auto" if len(pool.clean) >= 2 else initial,  # KID needs two.
         "flow.gamma_initial": initial,
         "flow.gamma_ceiling": ceiling,
         "eval.every": every,
         "eval.samples": max(2, min(samples, 1000)),
+    }
+
+
+def _detail_weight(config: Config, pool: Pool) -> float:
+    train = config.train
+    if "detail_weight" in config.flow.model_fields_set:
+        return config.flow.detail_weight
+    views = len(pool.clean) * (8 if train.symmetry == "turns" else 2)
+    bearable = _USES_OF_A_VIEW * views / (train.steps * train.batch_size)
+    erased = min(1.0, float(pool.noisy.sigmas.mean()) / _HEAVY_NOISE / _contrast(config))
+    return round(erased * min(_MOST_DETAIL_WEIGHT, bearable), 3)
+
+
+def _for_rates(config: Config, pool: Pool, machine: Machine) -> Settings:
+    if config.network.kind != "spectral":
+        return {}
+    share = min(1.0, max(_LOWEST_RATE, (_STEPS_AT_FULL_RATE / config.train.steps) ** 0.75))
+    # Wider layers have more inputs to add up.
+    muon = 0.02 * (32 / config.network.width) ** 0.5
+    return {
+        "train.learning_rate": round(0.004 * share, 5),
+        "train.muon_learning_rate": round(muon * share, 4),
     }
 
 

@@ -46,6 +46,8 @@ class Network(Section):
     """Each level's channels, as multiples of the width."""
     blocks: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1,)
     """Residual blocks at each level."""
+    attention: bool = False
+    """For `spectral` and `compact`: whether every other block of the coarsest level has it."""
     patch: Annotated[int, Field(ge=1, le=16)] = 1
     """The side of the squares of pixels that `spectral` and `compact` work on."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0

@@ -13,7 +13,7 @@ WIDTHS = (32, 48, 64, 96, 128, 192)
 _MULTIPLIERS = (1, 2, 3, 4)
 _COARSEST_SIDE = 8
 _CPU_IMAGES, _GPU_IMAGES = 4200 * 32, 200_000_000
-_FEWEST_IMAGES = 1000 * 32
+_FEWEST_IMAGES, _FEWEST_WITH_NO_CLEAN = 2000 * 32, 250 * 32
 _ENOUGH_CLEAN = 20
 """To stand in for private images. Fewer would be all that the model drew."""
 _IMAGES_A_USE, _USES = 60, (12, 2000)
@@ -40,10 +40,13 @@ def shape_of_network(side: int, width: int) -> Settings:
     patch = 2 if side <= 128 else 4
     levels = max(2, 1 + math.ceil(math.log2(side / patch / _COARSEST_SIDE)))
     depth = 1 + (width >= 96)
+    # Fine levels cost the most and are learnt soonest. Shapes are decided at the coarsest.
+    blocks = [depth] * (levels - 1) + [2 * depth + 2 * (levels > 2)]
     return {
         "network.patch": patch,
         "network.multipliers": [_MULTIPLIERS[min(level, 3)] for level in range(levels)],
-        "network.blocks": [depth] + [2 * depth] * (levels - 1),
+        "network.blocks": blocks,
+        "network.attention": levels > 2,
     }
 
 
@@ -69,7 +72,7 @@ def images_for(config: Config, pool: Pool, gpu: bool) -> int:
 
 def most_images(config: Config, pool: Pool) -> int:
     """Past this, more training would teach the model which images it was given."""
-    fewest = _FEWEST_IMAGES if len(pool.clean) >= _ENOUGH_CLEAN else _FEWEST_IMAGES // 4
+    fewest = _FEWEST_IMAGES if len(pool.clean) >= _ENOUGH_CLEAN else _FEWEST_WITH_NO_CLEAN
     return max(fewest, _safe_images(config, pool))
 
 

@@ -102,5 +102,9 @@ class Attention(nn.Module):
         batch, channels, height, width = x.shape
         tokens = self.qkv(self.norm(x)).permute(0, 2, 3, 1)
         q, k, v = tokens.reshape(batch, height * width, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-        mixed = F.scaled_dot_product_attention(q, k, v).transpose(1, 2)
+        if is_eager_cpu(x):  # There the fused kernel's gradient takes several times as long.
+            mixed = ((q * q.shape[-1] ** -0.5) @ k.mT).softmax(-1) @ v
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v)
+        mixed = mixed.transpose(1, 2)
         return self.out(mixed.reshape(batch, height, width, channels).permute(0, 3, 1, 2))

@@ -1,5 +1,6 @@
 """U-Nets built for quality per second. They work on patches, and their skips add."""
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Network
 from sfbd.networks.backbone import Backbone
-from sfbd.networks.layers import Conditioning, conv, dropout, pad_to_multiple
+from sfbd.networks.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
 from sfbd.networks.norm import GroupNorm
 
 
@@ -49,6 +50,16 @@ class CompactBlock(SpectralBlock):
         return F.silu(self.norm(x))
 
 
+class AttentionBlock(Attention):
+    """Lets distant parts of an image agree, which convolutions learn slowly."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, GroupNorm(1, channels), heads=channels // math.gcd(channels, 32))
+
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(x).add_(x)
+
+
 class Stage(nn.ModuleList):
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         for block in self:
@@ -83,6 +94,9 @@ class PatchUNet(Backbone):
         self.stem = conv(values, widths[0])
         self.position = nn.Parameter(torch.zeros(1, widths[0], rows, columns))
         self.down, self.up = stages(len(widths)), stages(len(widths) - 1)
+        if network.attention:
+            for index in reversed(range(0, network.blocks[-1], 2)):
+                self.down[-1].insert(index + 1, AttentionBlock(widths[-1]))
         self.halve = nn.ModuleList(conv(a, b, 2, stride=2) for a, b in pairwise(widths))
         self.expand = nn.ModuleList(conv(b, 4 * a, 1) for a, b in pairwise(widths))
         self.head = conv(widths[0], outputs * values, gain=1e-5)
