@@ -5,17 +5,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from typer.testing import CliRunner
 
 import sfbd
 from benchmarks.audit import jpeg, plant
+from harness.in_process import run
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pixels import to_bytes
 from sfbd.errors import SfbdError
 from sfbd.output.pictures import save_sheet
 from sfbd.quality import audit as auditing
 from sfbd.quality.audit import audit
-from sfbd_services.cli import app
 
 
 @pytest.fixture
@@ -29,10 +28,6 @@ def files(clothes, tmp_path, monkeypatch) -> Path:
     np.save("samples.npy", np.concatenate([copies, clothes[100:130]]).transpose(0, 2, 3, 1))
     np.save("control.npy", clothes[200:230])
     return tmp_path
-
-
-def run(command: str):
-    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
 
 
 def test_audit_counts_copies_against_a_control_and_writes_nothing_unasked(files):

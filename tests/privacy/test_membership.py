@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from typer.testing import CliRunner
 
 import sfbd
 from data.samples import save_all
+from harness.in_process import run
 from sfbd.data.pixels import to_unit
 from sfbd.diffusion.precondition import Predictor
 from sfbd.privacy import membership
@@ -20,7 +20,6 @@ from sfbd.privacy.ranking import rank
 from sfbd.privacy.report import render_report
 from sfbd.privacy.verdict import judge
 from sfbd.quality.audit import audit
-from sfbd_services.cli import app
 
 MEMBERS, CONTROL, OTHERS = slice(100), slice(100, 500), slice(2000, None)
 
@@ -80,7 +79,7 @@ def test_untouched_images_pass_with_a_report_that_stands_alone(model, images, le
     sfbd.corrupt(originals, tmp_path / "data", 0.25, keep_clean=10, labels=True, insecure_seed=0)
     command = f"audit {model} --originals {originals} --control {control} --count 100 --seed 3"
     command += f" --dataset {tmp_path}/data --report {tmp_path}/page.html --json"
-    typed = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    typed = run(command)
     result = json.loads(typed.stdout)
     assert (typed.exit_code, result["verdict"]) == (0, "pass")
     assert (result["membership"]["members"], result["membership"]["classes"]) == (90, "given")

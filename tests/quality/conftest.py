@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
+import torch
 
 from sfbd.data.demo import demo_images
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu(monkeypatch):
+    """On a GPU the default extractor would need a download."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
 
 
 @pytest.fixture(scope="session")

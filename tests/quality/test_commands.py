@@ -8,45 +8,22 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from typer.testing import CliRunner
 
 from benchmarks.audit import jpeg, plant
-from sfbd.config.schema import Network, Sampler, Scale, Solver
+from harness.in_process import run, untrained_model
 from sfbd.errors import SfbdError
-from sfbd.model.files import ModelFiles, ModelSpec
-from sfbd.model.trained import Model, load
+from sfbd.model.trained import load
 from sfbd.quality import inputs
 from sfbd.quality.copies import copy_rate
 from sfbd.quality.distances import fid, kid, pixel_distance
 from sfbd.quality.evaluation import evaluate
 from sfbd.quality.features import load_extractor
-from sfbd_services.cli import app
-
-
-@pytest.fixture(autouse=True)
-def on_the_cpu(monkeypatch):
-    """On a GPU the default extractor would need a download."""
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory) -> Path:
     """An untrained model of 12x12 grey images, inside a run's folder."""
-    spec = ModelSpec(
-        shape=(1, 12, 12),
-        classes={},
-        network=Network(width=16),
-        scale=Scale(),
-        denoise=Solver(),
-        sample=Sampler(levels=2),
-    )
-    state = Model(spec, torch.device("cpu")).predictor.state_dict()
-    files = ModelFiles.encode(spec, {name: value.numpy() for name, value in state.items()})
-    folder = tmp_path_factory.mktemp("run") / "model"
-    folder.mkdir()
-    for name, data in files.by_name().items():
-        (folder / name).write_bytes(data)
-    return folder
+    return untrained_model(tmp_path_factory.mktemp("run") / "model", 12, {}, 2)
 
 
 @pytest.fixture
@@ -60,10 +37,6 @@ def files(clothes, tmp_path, monkeypatch) -> Path:
     np.save("samples.npy", np.concatenate([copies, clothes[100:130]]).transpose(0, 2, 3, 1))
     np.save("control.npy", clothes[200:230])
     return tmp_path
-
-
-def run(command: str):
-    return CliRunner().invoke(app, command.split(), catch_exceptions=False)
 
 
 def test_streamed_figures_are_those_of_the_whole_sets(clothes, monkeypatch):

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import sfbd
 from harness import train
+from harness.in_process import command
 from sfbd import SfbdError
 from sfbd.quality import utility
 from sfbd.quality.utility import Labelled, measure_utility
-from sfbd_services.cli.quality import app
 
 NAMES = ["dark", "light"]
 
@@ -45,6 +44,6 @@ def test_the_command_finds_the_clean_images_of_a_models_run(tmp_path):
     train(tmp_path / "dataset", tmp_path / "run")
     np.savez(tmp_path / "test.npz", images=tested.images[:, 0], labels=tested.names)
     words = [tmp_path / "run/model", "--reference", tmp_path / "test.npz", "--count=8", "--utility"]
-    shown = CliRunner().invoke(app, [*map(str, words), "--device=cpu"], catch_exceptions=False)
+    shown = command(*words, "--device=cpu")
     assert "accuracy on 30 references" in shown.output
     assert "no better than the 6 clean images alone" in shown.output

@@ -7,17 +7,16 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from typer.testing import CliRunner
 
 import sfbd
 from harness import make_dataset, train
+from harness.in_process import command
 from sfbd import SfbdError
 from sfbd.data.dataset import open_dataset
 from sfbd.data.labels import image_classes
 from sfbd.data.pixels import to_bytes
 from sfbd.data.sources import open_source
 from sfbd.model.files import ModelFiles
-from sfbd_services.cli.generate import app
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +26,6 @@ def folder(tmp_path_factory):
     return root / "run/model"
 
 
-def command(*words):
-    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
-
-
 @pytest.fixture(scope="module")
 def labelled(tmp_path_factory):
     """16-bit images, with class names that no file system would take as they are."""
@@ -38,7 +33,7 @@ def labelled(tmp_path_factory):
     images = np.random.default_rng(0).integers(1000, 3001, (40, 8, 8), np.uint16)
     options = {"labels": names * 20, "keep_clean": 4, "value_range": (1000, 3000)}
     sfbd.corrupt(images, root / "dataset", 0.3, insecure_seed=0, **options)
-    train(root / "dataset", root / "run", {"sample.levels": 5})
+    train(root / "dataset", root / "run", {"sample.levels": 5, "network.attention": True})
     return root / "run/model"
 
 
