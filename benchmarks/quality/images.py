@@ -55,20 +55,21 @@ def read(source: str, size: int | None, *, shuffle: bool) -> Images:
     return images[np.random.default_rng(0).permutation(len(images.labels))] if shuffle else images
 
 
-def store(name: str, args: argparse.Namespace) -> None:
-    """Read a source once, into `args.out`."""
-    if (file := args.out / f"{name}.npz").exists():
+def store(name: str, args: argparse.Namespace, size: int = 32) -> None:
+    """Read a source once, into `args.out`. Only the cells are scaled to `size`."""
+    if (file := args.out / f"{name}-{size}.npz").exists():
         return
     if not (source := getattr(args, name)):
         raise SystemExit(f"give --{name} SOURCE")
-    images = read(source, 32 if name == "cells" else None, shuffle=name != "fashion")[: _USED[name]]
+    images = read(source, size if name == "cells" else None, shuffle=name != "fashion")
+    images = images[: _USED[name]]
     features = load_extractor(EXTRACTOR, "cpu")(images.pixels[-_HELD_OUT[name] :])
     args.out.mkdir(parents=True, exist_ok=True)
     np.savez(file, pixels=images.pixels, labels=images.labels, features=features)
 
 
-def recall(out: Path, name: str) -> Public:
-    with np.load(out / f"{name}.npz") as arrays:
+def recall(out: Path, name: str, size: int = 32) -> Public:
+    with np.load(out / f"{name}-{size}.npz") as arrays:
         images, count = Images(arrays["pixels"], arrays["labels"]), _HELD_OUT[name]
         return Public(images[:-count], images[-count:], arrays["features"])
 

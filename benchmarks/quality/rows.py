@@ -58,6 +58,11 @@ def _rates() -> list[Row]:
     return [Row("Refresh rate", name, CIFAR, rows[name]) for name in rows]
 
 
+def _guard(name: str, data: Data) -> list[Row]:
+    rows: dict[str, dict[str, Any]] = {"None": {"privacy.hold_out": 0}, "The default": {}}
+    return [Row(f"The guard, on {name}", row, data, rows[row], headline=True) for row in rows]
+
+
 def _short(study: str, rows: dict[str, tuple[Data, dict[str, Any]]]) -> list[Row]:
     return [Row(study, n, data, {"train.steps": SHORT} | more) for n, (data, more) in rows.items()]
 
@@ -70,6 +75,8 @@ ROWS = [
     *_methods("CIFAR-10, σ = 0.2", CIFAR),
     *_methods("Fashion-MNIST, σ = 0.59", FASHION),
     *_rates(),
+    *_guard("CIFAR-10", CIFAR),
+    *_guard("Fashion-MNIST", FASHION),
     *_short(
         "Two noise levels",
         {

@@ -21,7 +21,7 @@ def figures_file(out: Path, row: Row, seed: int) -> Path:
 
 
 def measure(out: Path, row: Row, seed: int) -> None:
-    data, settings, file = row.data, {"preset": "demo"} | row.settings, figures_file(out, row, seed)
+    data, settings, file = row.data, dict(row.settings), figures_file(out, row, seed)
     public = images.recall(out, data.source)
     if "method" in settings or "flow.gamma" in settings:
         settings["eval.every"] = 0  # Only adaptive γ depends on the evaluations.

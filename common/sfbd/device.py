@@ -61,7 +61,9 @@ def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
         raise SfbdError(f"unknown precision {precision!r}: use auto, float32, bfloat16 or float16")
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    # ATEN_CPU_CAPABILITY may hold torch to less than the processor has.
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return torch.bfloat16 if wide and torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
 def inference_batch(shape: tuple[int, int, int], device: torch.device) -> int:

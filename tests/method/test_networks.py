@@ -4,8 +4,7 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Network, Scale
 from sfbd.diffusion.precondition import build_predictor
-from sfbd.networks.layers import Attention, dropout
-from sfbd.networks.norm import GroupNorm
+from sfbd.networks.layers import Attention
 from sfbd.networks.winograd import WinogradConv
 
 
@@ -43,23 +42,6 @@ def test_an_untrained_denoiser_is_the_best_one_for_gaussian_data():
     x, sigma = torch.randn(3, 1, 8, 8), torch.tensor([0.01, 0.1, 5.0]).view(3, 1, 1, 1)
     exact = 0.2 + 0.1**2 / (0.1**2 + sigma**2) * (x - 0.2)
     assert torch.allclose(denoiser(x, sigma, torch.full((3,), -1)), exact, atol=1e-4)
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 2e-2)])
-@pytest.mark.parametrize("groups", [2, 8])
-def test_group_norm_agrees_with_torch_forwards_and_backwards(groups, dtype, tolerance):
-    torch.manual_seed(0)
-    norm = GroupNorm(groups, 32)
-    for parameter in norm.parameters():
-        torch.nn.init.normal_(parameter)
-    x = (1 + 2 * torch.randn(3, 32, 6, 5)).contiguous(memory_format=torch.channels_last)
-    shift, upstream = torch.randn(3, 32), torch.randn_like(x)
-    inputs = [x.requires_grad_(), shift.requires_grad_(), norm.weight, norm.bias]
-    ours = norm(x.to(dtype), shift.to(dtype)).float()
-    theirs = F.group_norm(x + shift[:, :, None, None], groups, norm.weight, norm.bias, norm.eps)
-    results = [(y, *torch.autograd.grad(y, inputs, upstream)) for y in (ours, theirs)]
-    for got, expected in zip(*results, strict=True):
-        assert (got - expected).norm() < tolerance * expected.norm()
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
@@ -108,10 +90,3 @@ def test_attention_on_a_cpu_agrees_with_the_fused_kernel(monkeypatch):
     ours = block(x)
     monkeypatch.setattr("sfbd.networks.layers.is_eager_cpu", lambda _: False)
     assert torch.allclose(ours, block(x), atol=1e-5)
-
-
-def test_dropout_drops_its_share_and_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = dropout(torch.ones(7, 33, 31, 29), 0.13)
-    assert float((dropped == 0).float().mean()) == pytest.approx(0.13, abs=0.003)
-    assert float(dropped.mean()) == pytest.approx(1, abs=0.004)

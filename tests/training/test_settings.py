@@ -93,7 +93,7 @@ def test_a_gpu_gets_no_more_images_than_the_set_can_bear(dataset):
     ("preset", "kind", "width", "images", "limit"),
     [
         ("auto", "spectral", 32, 64_000, 0.6),
-        ("demo", "spectral", 32, 4200 * 32, 0.6),
+        ("demo", "spectral", 32, 3000 * 32, 0.6),
         ("compact", "spectral", 128, 60_000 * 256, 0.6),
         ("finetune", "spectral", 32, 2000 * 32, 0.6),
         ("cifar10", "ddpm++", 128, 390_000 * 512, 0.6),

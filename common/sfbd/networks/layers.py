@@ -36,14 +36,16 @@ def pad_to_multiple(x: Tensor, multiple: int) -> Tensor:
     return F.pad(x, (0, columns, 0, rows)) if rows or columns else x
 
 
-def dropout(x: Tensor, probability: float) -> Tensor:
-    """On a CPU, torch draws 64 random bits a value. Sixteen are enough, and much quicker."""
-    if not (probability and is_eager_cpu(x)):
-        return F.dropout(x, probability)
-    words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
-    draws = words.view(torch.int16)[: x.numel()].view(len(x), *x.shape[2:], -1).permute(0, 3, 1, 2)
-    threshold = min(round(probability * 2**16), 2**16 - 1) - 2**15
-    return (x * draws.ge_(threshold).to(x.dtype)).mul_(1 / (1 - probability))
+class GroupNorm(nn.GroupNorm):
+    """Stays in 16 bits, where autocast would leave them. The kernels accumulate in float32."""
+
+    def __init__(self, groups: int, channels: int) -> None:
+        super().__init__(groups, channels, 1e-6)
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):
+            weight, bias = self.weight.to(x.dtype), self.bias.to(x.dtype)
+            return F.group_norm(x, self.num_groups, weight, bias, self.eps)
 
 
 def label_table(classes: int, features: int) -> nn.Embedding:

@@ -10,8 +10,7 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Network
 from sfbd.networks.backbone import Backbone
-from sfbd.networks.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
-from sfbd.networks.norm import GroupNorm
+from sfbd.networks.layers import Attention, Conditioning, GroupNorm, conv, pad_to_multiple
 
 
 class SpectralBlock(nn.Module):
@@ -33,7 +32,7 @@ class SpectralBlock(nn.Module):
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         scale, shift = self.modulate(condition)[:, :, None, None].chunk(2, 1)
         h = F.silu(torch.addcmul(shift, self.conv_in(self.prepare(x)), 1 + scale))
-        return self.conv_out(dropout(h, self.dropout * self.training)).add_(x)
+        return self.conv_out(F.dropout(h, self.dropout, self.training)).add_(x)
 
 
 class CompactBlock(SpectralBlock):

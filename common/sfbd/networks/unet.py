@@ -8,8 +8,7 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Network
 from sfbd.networks.backbone import Backbone
-from sfbd.networks.layers import Attention, Conditioning, conv, dropout, pad_to_multiple
-from sfbd.networks.norm import GroupNorm
+from sfbd.networks.layers import Attention, Conditioning, GroupNorm, conv, pad_to_multiple
 from sfbd.networks.winograd import WinogradConv
 
 _SUM_SCALE = 0.5**0.5
@@ -63,8 +62,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         h = self.conv_in(self.resample(F.silu(self.norm_in(x))))
-        h = F.silu(self.norm_out(h, self.shift(condition)))
-        h = self.conv_out(dropout(h, self.dropout * self.training))
+        h = F.silu(self.norm_out(h + self.shift(condition)[:, :, None, None]))
+        h = self.conv_out(F.dropout(h, self.dropout, self.training))
         x = h.add_(self.skip(self.resample(x))).mul_(_SUM_SCALE)
         return x if self.attention is None else self.attention(x).add_(x).mul_(_SUM_SCALE)
 

@@ -29,8 +29,15 @@ def demo(
 
     dataset, picture = out / "dataset", out / "demo.png"
     if not dataset.exists():
-        images, _ = demo_images()
-        corrupt(images[_CLEAN_IMAGES:], dataset, _SIGMA, clean=images[:_CLEAN_IMAGES])
+        images, names = demo_images()
+        corrupt(
+            images[_CLEAN_IMAGES:],
+            dataset,
+            _SIGMA,
+            clean=images[:_CLEAN_IMAGES],
+            labels=names[_CLEAN_IMAGES:],
+            clean_labels=names[:_CLEAN_IMAGES],
+        )
     print(f"dataset: {dataset} (Fashion-MNIST, noised at σ = {_SIGMA})", flush=True)
     if data_only:
         return
@@ -49,10 +56,11 @@ def demo(
 
     model, data = load(folder, device), open_dataset(dataset)
     noisy = data.noisy[:_SHOWN]
+    labels = -1 if data.noisy_labels is None else data.noisy_labels[:_SHOWN]
     bands = {
         f"Noisy: what the model was given (σ = {data.sigma})": to_bytes(noisy),
         "Denoised: the same images, restored by the model": to_bytes(
-            model.denoise(noisy, data.sigma)
+            model.denoise(noisy, data.sigma, labels)
         ),
         "Generated: new images": model.sample(2 * _SHOWN).transpose(0, 3, 1, 2),
     }
