@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Stubs demand a runtime at least as new as their generator: this matches the floors in pyproject.toml.
 PROTOC := $(BIN)/uv tool run --quiet --from grpcio-tools==1.71.2 --with setuptools python -m grpc_tools.protoc
 
-.PHONY: install demo test test-compose lint protos settings redis bench bench-features bench-gpu bench-quality bench-faults bench-soak
+.PHONY: install demo test test-compose lint protos settings redis bench bench-features bench-gpu bench-quality bench-race bench-faults bench-soak
 
 install: .venv/installed
 
@@ -66,3 +66,6 @@ bench-soak: install redis
 
 bench-quality: install
 	$(BIN)/python -m benchmarks.quality $(ARGS)
+
+bench-race: install
+	$(BIN)/python -m benchmarks.quality.race $(ARGS)

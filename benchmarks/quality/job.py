@@ -46,9 +46,8 @@ def main() -> None:
     )
     utility = measure_utility(Labelled(samples, [model.classes[i] for i in labels]), clean, tested)
     scores = {"samples": utility.synthetic, "clean images": utility.clean}
-    for name, score in (
-        scores | {"originals": measure_utility(originals, None, tested).synthetic}
-    ).items():
+    scores["originals"] = measure_utility(originals, None, tested).synthetic
+    for name, score in scores.items():
         print(f"{name}: {score}")
 
 

@@ -1,4 +1,4 @@
-"""python -m benchmarks.quality.race --cells SOURCE [--leads 10...]
+"""python -m benchmarks.quality.race --cells SOURCE [--leads 10...] [--sizes 32 64]
 
 Time to quality. sfbd trains on noisy images for a set time. diffusers' recipe then gets the
 originals, and each of `--leads` times as long. Both are scored against the same held-out images.
@@ -42,10 +42,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     images.add_sources(parser)
     parser.add_argument("--leads", nargs="+", type=float, default=[10])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[32, 64], choices=[32, 64])
     args = parser.parse_args()
     print_machine()
     print("| Images | Trained by | Seconds | FID |\n|---|---|--:|--:|")
-    for course in COURSES:
+    for course in (course for course in COURSES if course.size in args.sizes):
         images.store(course.source, args, course.size)
         _race(course, images.recall(args.out, course.source, course.size), args.leads, args.out)
 

@@ -34,6 +34,11 @@ _ONLINE: Settings = {
     "preset": "demo",
     "train.pretrain_steps": 0,
     "eval.every": 0,
+    "privacy.hold_out": 0,
+    # Every row comes from the cache. The denoiser is all but idle, so it competes for no core.
+    "flow.ambient": False,
+    "flow.detail_weight": 0,
+    "flow.clean_weight": 0,
     "denoise.levels": 1,
     "flow.round_steps": _ROUND_STEPS,
     # The trainer waits for a round's answers one round later, so any delay counts against it.
@@ -41,6 +46,7 @@ _ONLINE: Settings = {
     "flow.lag": 1,
 }
 _TRIVIAL: Settings = _ONLINE | {
+    "network.kind": "compact",
     "network.width": 16,
     "network.multipliers": [1],
     "network.blocks": [1],
@@ -84,9 +90,9 @@ def _bare_rate(dataset: Path, steps: int) -> float:
 
 
 def _redis_against_bare(dataset: Path, out: Path, url: str) -> tuple[float, float]:
-    before = _bare_rate(dataset, 2 * _ROUND_STEPS)
-    served = _run(dataset, out, _ONLINE, 6, url).rate(first=_ROUND_STEPS)
-    return served, (before + _bare_rate(dataset, 2 * _ROUND_STEPS)) / 2
+    before = _bare_rate(dataset, 8 * _ROUND_STEPS)
+    served = _run(dataset, out, _ONLINE, 17, url).rate(first=_ROUND_STEPS)
+    return served, (before + _bare_rate(dataset, 8 * _ROUND_STEPS)) / 2
 
 
 def _feed_rate(job: Job, cache: Cache, steps: int = 200) -> float:

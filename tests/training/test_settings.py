@@ -224,6 +224,19 @@ def test_a_time_is_filled_by_a_network_that_it_can_train(dataset):
         plan(5)
 
 
+def test_a_time_that_the_fill_would_use_up_goes_to_training(dataset):
+    pool = Pool([dataset(noisy=5000)])
+
+    def method(seconds, asked={}, machine=CPU):  # noqa: B006
+        request = Request(asked | {"train.seconds": seconds})
+        fitted = request.fitted_to_time(pool, machine, lambda *_: Pace(0.08, 8e-4))
+        return fitted.resolve(pool, machine).method
+
+    assert (method(90), method(900)) == ("ambient", "online")
+    assert method(90, {"method": "online"}) == method(90, {"flow.gamma": 0.01}) == "online"
+    assert method(90, machine=Machine(gpu=False, own_workers=False)) == "online"
+
+
 def test_a_resume_keeps_its_length_unless_it_is_given_another(dataset):
     pool, request = Pool([dataset(noisy=100, clean=20)]), Request({})
     config = request.resolve(pool, CPU)

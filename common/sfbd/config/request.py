@@ -16,6 +16,9 @@ FIXED_FOR_A_RUN = (
     *("train.optimizer", "privacy.hold_out"),
 )
 
+_FILL = 0.2
+"""If filling the cache would take more of `--time` than this, the steps are worth more."""
+
 Measure = Callable[[Config, float], sizing.Pace]
 """Times a configuration's network on this machine, for about so many seconds."""
 
@@ -26,7 +29,7 @@ class Request:
     start: Settings = field(default_factory=dict)
     """What came with the model of `--init`."""
     measured: Settings = field(default_factory=dict)
-    """The size and the length that were found to fit `--time`."""
+    """The size, the length and the method that were found to fit `--time`."""
 
     def resolve(self, pool: Pool, machine: Machine) -> Config:
         return resolve(self.measured | self.asked, pool, machine, self.start)
@@ -37,12 +40,19 @@ class Request:
         if not (allowed := config.train.seconds) or "train.steps" in self.asked:
             return self
         side, private = max(pool.shape[1:]), len(pool.teachers(config.method))
+        chosen = read_preset(config.preset) | self.asked
+        may_skip_cache = machine.shares_device and not any(
+            key.startswith(("method", "flow.", "denoise.", "train.pretrain")) for key in chosen
+        )
         timing, began = min(10.0, allowed / 80), time.monotonic()
 
         def fit(size: Settings, seconds: float, more: Settings) -> "Request":
             sized = replace(self, measured=size | more).resolve(pool, machine)
             pace = measure(sized, seconds)
             fewest = self.asked.get("train.pretrain_steps", 0)
+
+            if may_skip_cache and sizing.fill_seconds(sized, pace, pool.private) > _FILL * allowed:
+                size = size | {"method": "ambient"}
 
             def taking(steps: int) -> "Request":
                 return replace(self, measured=size | {"train.steps": max(steps, fewest)})
@@ -55,7 +65,7 @@ class Request:
             return taking(sizing.steps_within(left, cost, sizing.most_steps(sized, pool)))
 
         size: Settings = {}
-        if "network.width" not in read_preset(config.preset) | self.start | self.asked:
+        if "network.width" not in chosen | self.start:
             size = {"network.width": sizing.narrowest(side)}
             for width in sizing.WIDTHS[sizing.WIDTHS.index(size["network.width"]) :]:
                 trial = fit({"network.width": width}, timing / 8, {"train.compile": "off"})

@@ -107,6 +107,10 @@ def denoising_passes(config: Config, noisy: int, shares_device: bool) -> float:
     return noisy * (1 + shares_device * gamma * _rounds(config)) * passes_of(config.denoise)
 
 
+def fill_seconds(config: Config, pace: Pace, noisy: int) -> float:
+    return noisy * passes_of(config.denoise) * pace.pass_seconds
+
+
 def seconds_for(config: Config, pace: Pace, noisy: int, shares_device: bool) -> float:
     """A whole run."""
     seconds, passes = config.train.steps * pace.step_seconds, 0.0

@@ -76,6 +76,8 @@ def plan_job(
         log.info(
             "the run will end before its --time: more would teach it which images it was given"
         )
+    if "method" in request.measured:
+        log.info("--time is too short to denoise every image, so the method is ambient")
     pool = _arranged(pool, config)
     return Job(config, pool, request, init=_first_weights(config, pool, start))
 
