@@ -23,9 +23,8 @@ _FEWEST_TIMED_STEPS = 20
 _STARTING_SECONDS = 8.0
 """To start the workers, and to save at the end."""
 _ROUND_SECONDS = 0.015
-_TESTS, _TESTED_MEMBERS = 5, 500
-"""The membership tests that every run has, however short it is."""
-_WITH_TESTS = 1.03
+_MOST_PLANNED_TESTS, _USES_A_TEST, _TESTED_MEMBERS = 4, 3, 500
+_WITH_TESTS = 1.04
 """With the further tests of a long run, and the checkpoints."""
 
 
@@ -95,6 +94,12 @@ def _safe_images(config: Config, pool: Pool) -> int:
     return count * min(max(count // _IMAGES_A_USE, fewest), most)
 
 
+def planned_tests(config: Config, noisy: int) -> int:
+    """Of membership, evenly spaced, so that a run that comes to leak has an earlier model."""
+    uses = config.train.steps * config.train.batch_size / noisy
+    return max(1, min(_MOST_PLANNED_TESTS, int(uses / _USES_A_TEST)))
+
+
 def passes_of(settings: Solver) -> int:
     """Of the network, for one image."""
     return 2 * settings.levels - 1 if settings.solver.startswith("heun") else settings.levels
@@ -118,7 +123,7 @@ def seconds_for(config: Config, pace: Pace, noisy: int, shares_device: bool) -> 
         seconds += _rounds(config) * _ROUND_SECONDS
         passes += denoising_passes(config, noisy, shares_device)
     if held := config.privacy.hold_out:
-        passes += _TESTS * (4 * (min(noisy, _TESTED_MEMBERS) + held) + held)
+        passes += planned_tests(config, noisy) * (4 * (min(noisy, _TESTED_MEMBERS) + held) + held)
     if config.eval.every and shares_device:
         sampled = config.eval.samples * math.ceil(config.train.steps / config.eval.every)
         passes += 1.5 * sampled * passes_of(config.sample)  # Half of them are guided.

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from sfbd.config.sizing import planned_tests
 from sfbd.errors import SfbdError
 from sfbd.model.trained import Model
 from sfbd.privacy.guard import Leak, Verdict, can_measure, measure_leak
 from sfbd_services.trainer.run.job import Job
 from sfbd_services.trainer.shared.inbox import Inbox
 
-_TESTS_A_RUN = 4
 _TIME_BETWEEN_TESTS = 50
 """As a multiple of a test's own, unless a test is asked for."""
 
@@ -24,7 +24,8 @@ class Gate:
 
     def __init__(self, job: Job, device: torch.device, inbox: Inbox) -> None:
         self._pool, self._limit, self._inbox = job.pool, job.config.privacy.limit, inbox
-        self._every = math.ceil(job.config.train.steps / _TESTS_A_RUN)
+        tests = planned_tests(job.config, job.pool.private)
+        self._every = math.ceil(job.config.train.steps / tests)
         self._model = Model(job.spec, device) if can_measure(job.pool) else None
         self._has_past = bool(job.config.init)
         self._rested_at = 0.0
@@ -40,7 +41,6 @@ class Gate:
         return self.latest["membership"] == Verdict.FAIL
 
     def is_due(self, step: int) -> bool:
-        """However short a run is, it keeps an earlier model to fall back on."""
         return self._model is not None and step % self._every == 0
 
     def admits(self, step: int, weights: dict[str, np.ndarray], *, insist: bool) -> bool:
