@@ -23,7 +23,7 @@ def demo(
     ] = False,
     device: DeviceOption = None,
 ) -> None:
-    """Learn to draw clothes from 5,000 noisy and 50 clean images, in about two minutes."""
+    """Learn to draw clothes from 5,000 noisy and 50 clean images, in a minute or two."""
     from sfbd.data.corruption import corrupt
     from sfbd.data.demo import demo_images
 
