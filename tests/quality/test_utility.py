@@ -44,6 +44,6 @@ def test_the_command_finds_the_clean_images_of_a_models_run(tmp_path):
     train(tmp_path / "dataset", tmp_path / "run")
     np.savez(tmp_path / "test.npz", images=tested.images[:, 0], labels=tested.names)
     words = [tmp_path / "run/model", "--reference", tmp_path / "test.npz", "--count=8", "--utility"]
-    shown = command(*words, "--device=cpu")
+    shown = command("evaluate", *words, "--device=cpu")
     assert "accuracy on 30 references" in shown.output
     assert "no better than the 6 clean images alone" in shown.output

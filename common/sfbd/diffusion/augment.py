@@ -31,7 +31,8 @@ def augment(
     if train.jitter:
         images, jitters = jitter(images, jittered, train.jitter_zoom, train.jitter_contrast)
     images = _where(mirror, images.flip(3), images)
-    images = _where(upend, images.flip(2), images)
+    if turns or train.augment:
+        images = _where(upend, images.flip(2), images)
     if turns and images.shape[2] == images.shape[3]:
         images = _where(transpose, images.mT, images)
     if train.augment:

@@ -23,7 +23,7 @@ def denoising_loss(
     known, total = held.square(), sigma.square()
     variance = (total - known) * ((spectrum + known) / (spectrum + total)).mean((1, 2, 3), True)
     error = prediction.lerp(x, known / total) - images
-    return (error.square() / variance).mean((1, 2, 3))
+    return (error * error).mean((1, 2, 3)) / variance.flatten()
 
 
 def saturate(prediction: Tensor) -> Tensor:
