@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -94,8 +95,9 @@ class PatchUNet(Backbone):
         self.position = nn.Parameter(torch.zeros(1, widths[0], rows, columns))
         self.down, self.up = stages(len(widths)), stages(len(widths) - 1)
         if network.attention:
+            coarsest = cast(Stage, self.down[-1])
             for index in reversed(range(0, network.blocks[-1], 2)):
-                self.down[-1].insert(index + 1, AttentionBlock(widths[-1]))
+                coarsest.insert(index + 1, AttentionBlock(widths[-1]))
         self.halve = nn.ModuleList(conv(a, b, 2, stride=2) for a, b in pairwise(widths))
         self.expand = nn.ModuleList(conv(b, 4 * a, 1) for a, b in pairwise(widths))
         self.head = conv(widths[0], outputs * values, gain=1e-5)
