@@ -17,6 +17,8 @@ SETTINGS = TINY | {
     "train.steps": 1_000_000,
     # So that the weights at a step do not depend on `train.steps`.
     "train.cooldown": 0,
+    "train.learning_rate": 0.004,
+    "train.muon_learning_rate": 0.02,
     "flow.detail_weight": 0.5,
     "denoise.boost": 1.1,
     "flow.round_steps": 2,
