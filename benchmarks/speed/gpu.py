@@ -30,7 +30,7 @@ from sfbd.data.demo import demo_images
 from sfbd.device import pick_device, pick_dtype
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.output.pictures import save_sheet
-from sfbd_services.compiling import STEPS_WORTH_COMPILING, obstacle
+from sfbd_services.compiling import obstacle
 from sfbd_services.trainer.hosting import Hosting
 
 _TOLERANCE = 0.1
@@ -79,8 +79,8 @@ class Bench:
 
     def __init__(self, asked: argparse.Namespace) -> None:
         self._asked, self._device = asked, pick_device(asked.device)
-        batch = self._batch = asked.batch_size or (4 if asked.small else 128)
-        self._steps, self._brief = (12, 12) if asked.small else (STEPS_WORTH_COMPILING, 60)
+        batch = self._batch = asked.batch_size or (4 if asked.small else 256)
+        self._steps, self._brief = (24, 12) if asked.small else (160, 24)
         # Two passes a step. The images are random, so a model has no use but to learn them.
         self._settings: Settings = {"preset": "cifar10", "train.precision": asked.precision}
         self._settings |= {"train.batch_size": 2 * batch, "train.micro_batch": batch}
@@ -105,24 +105,35 @@ class Bench:
             yield rate("Denoising, reference recipe", self._batch / seconds)
 
     def losses(self) -> Iterator[Row]:
-        losses = []
+        """The default network learns so quickly that a wrong step shows in its loss."""
+        dataset, (images, labels), losses = self._fresh("demo"), demo_images(), []
+        sfbd.corrupt(images, dataset, SIGMA, keep_clean=_CLEAN_IMAGES, labels=labels)
+        steps = self._steps if self._asked.small else 400
         for precision, mode in [
             ("float32", "off"),
             *((self._asked.precision, mode) for mode in self._asked.modes),
         ]:
             run, label = self._fresh("losses"), f"precision {precision}, compile {mode}"
-            changes = {"train.precision": precision, "train.compile": mode}
-            yield rate(f"Training, {label}", self._timed(run, self._brief, changes))
+            settings: Settings = {"train.precision": precision, "train.compile": mode}
+            settings |= {"train.steps": steps, "method": "ambient", "eval.every": 0}
+            settings |= {"privacy.hold_out": 0}
+            timeline = timed_run(dataset, run, settings, Hosting(self._asked.device))
+            yield rate(f"Training, {label}", timeline.rate(steps // 2))
             losses.append(events(run, "status")[-1]["loss"])
             if len(losses) > 1:
                 yield near(f"Last loss, {label}", abs(losses[-1] / losses[0] - 1))
 
     def train(self) -> Iterator[Row]:
+        """The start of a run of the preset's own length."""
         run, steps = self._fresh("train"), self._steps
         torch.compiler.reset()
         counters.clear()
-        yield rate("Training", self._timed(run, steps, {"eval.every": steps // 2}))
+        settings = self._settings | {"eval.every": steps // 2 - 4}
+        timeline = timed_run(self._dataset, run, settings, Hosting(self._asked.device), steps)
+        yield rate("Training", timeline.rate(steps // 2))  # Compiling is over by then.
         yield from self._health(run, steps)
+        evaluated = events(run, "status")[-1].get("kid_step")
+        yield Row("Last evaluated at step", evaluated, bool(evaluated))
         if self._device.type == "cuda" and not obstacle(self._device):
             graphs = counters["stats"]["unique_graphs"]
             yield Row("Graphs that the trainer compiled", graphs, graphs > 0)
@@ -141,7 +152,7 @@ class Bench:
             sys.exit("run the stage `train` first")
         reached = events(run, "status")[-1]["step"]
         steps = reached + self._brief
-        sfbd_services.train(self._dataset, run, steps=steps, device=self._asked.device)
+        timed_run(self._dataset, run, {}, Hosting(self._asked.device), steps)
         first = events(run, "start")[-1]["step"]
         yield Row("Resumed from step", first, first == reached)
         yield from self._health(run, steps)
@@ -191,16 +202,10 @@ class Bench:
         shutil.rmtree(folder := self._asked.out / name, ignore_errors=True)
         return folder
 
-    def _timed(self, run: Path, steps: int, changes: Settings) -> float:
-        """Over the second half of the run, which leaves compiling out."""
-        settings = self._settings | {"train.steps": steps} | changes
-        return timed_run(self._dataset, run, settings, Hosting(self._asked.device)).rate(steps // 2)
-
     @staticmethod
     def _health(run: Path, steps: int) -> Iterator[Row]:
         last = events(run, "status")[-1]
         yield Row("Steps", last["step"], last["step"] == steps)
-        yield Row("Last evaluated at step", last.get("kid_step"), last.get("kid_step") == steps)
         lost = last["errors"]["lost_worker"] + last["errors"]["bad_answer"]
         yield Row("Lost workers and bad answers", lost, not lost)
 
@@ -211,7 +216,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs"), help="it writes OUT/bench-gpu")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--precision", default="auto", choices=["auto", "bfloat16", "float16"])
-    parser.add_argument("--modes", nargs="+", default=["on", "graphs"], help="for `losses`")
+    parser.add_argument("--modes", nargs="+", default=["off", "graphs", "on"], help="for `losses`")
     parser.add_argument("--batch-size", type=int, help="of one pass: lower it on a small card")
     parser.add_argument("--ranks", type=int, default=torch.cuda.device_count(), help="for torchrun")
     parser.add_argument("--minutes", type=float, default=5, help="for `samples`")
@@ -230,7 +235,8 @@ def main() -> None:
     verdicts = {None: "", True: "pass", False: "FAIL"}
     for stage in asked.stages or _STAGES:
         note(f"stage {stage}")
-        rows = list(getattr(bench, stage)())
+        began, rows = time.monotonic(), list(getattr(bench, stage)())
+        rows.append(Row("Seconds", round(time.monotonic() - began)))
         print_table([stage, "Value", "Verdict"], ([*row[:2], verdicts[row.passed]] for row in rows))
         failed |= any(row.passed is False for row in rows)
     sys.exit(failed)

@@ -69,8 +69,13 @@ class Timeline:
         return self.batch_size * (last - first) / (self.began[last] - self.began[first])
 
 
-def timed_run(dataset: Path, out: Path, settings: Settings, hosting: Hosting) -> Timeline:
-    """What `sfbd train` does, with a clock on it. The first step waits for the workers to start."""
+def timed_run(
+    dataset: Path, out: Path, settings: Settings, hosting: Hosting, until: int | None = None
+) -> Timeline:
+    """What `sfbd train` does, with a clock on it. The first step waits for the workers to start.
+
+    With `until`, the run is stopped at that step, as an admin would stop it.
+    """
     timeline = Timeline()
 
     @contextmanager
@@ -86,6 +91,8 @@ def timed_run(dataset: Path, out: Path, settings: Settings, hosting: Hosting) ->
         def timed_after_step(duties: Duties, taken: int) -> None:
             after_step(duties, taken)
             timeline.began[taken] = clock()
+            if taken == until:
+                run.inbox.stop("the benchmark has its figures")
             if taken == config.train.steps:
                 memory = psutil.Process().memory_info()
                 timeline.memory_bytes = memory.rss - getattr(memory, "shared", 0)

@@ -9,6 +9,9 @@ import torch
 from sfbd.errors import SfbdError
 
 _OLDEST_CARD_OF_CUDA_13 = (7, 5)
+_PIXELS_IN_CACHE = 1 << 16
+_BYTES_A_PIXEL = 14_000
+"""The paper's networks take half of this in float32. The rest is for others on the card."""
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -67,8 +70,11 @@ def pick_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
 
 
 def inference_batch(shape: tuple[int, int, int], device: torch.device) -> int:
-    """Images in one forward pass: few enough for a 4 GB GPU, or to stay in a CPU's cache."""
-    pixels = 1 << (18 if device.type == "cuda" else 16)
+    """Images in one forward pass: few enough for the GPU's memory, or for a CPU's cache."""
+    pixels = _PIXELS_IN_CACHE
+    if device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory
+        pixels = 1 << min(21, (memory // _BYTES_A_PIXEL).bit_length() - 1)
     return max(1, pixels // (shape[1] * shape[2]))
 
 

@@ -9,15 +9,20 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-STEPS_WORTH_COMPILING = 1000
+from sfbd.config.schema import Training
+
+_IMAGES_WORTH_COMPILING = 2_000_000
 _TRITON_CAPABILITY = 8
 
 log = logging.getLogger(__name__)
 
 
-def compiled(
-    function: Callable[..., Tensor], device: torch.device, mode: str | None = None
-) -> Callable[..., Tensor]:
+def compiles(train: Training, device: torch.device) -> bool:
+    pays = device.type == "cuda" and train.steps * train.batch_size >= _IMAGES_WORTH_COMPILING
+    return train.compile == "on" or (train.compile == "auto" and pays)
+
+
+def compiled(function: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
     """Each new shape of the inputs is compiled anew."""
     from torch._dynamo.exc import TorchDynamoException  # It takes seconds to import.
 
@@ -27,7 +32,7 @@ def compiled(
 
     if device.type == "cuda" and (reason := obstacle(device)):
         return uncompiled(reason)
-    chosen: Callable[..., Tensor] = torch.compile(function, mode=mode, dynamic=False)
+    chosen: Callable[..., Tensor] = torch.compile(function, dynamic=False)
 
     def call(*inputs: object) -> Tensor:
         nonlocal chosen

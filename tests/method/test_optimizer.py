@@ -34,7 +34,8 @@ def test_adam_on_the_flat_vector_is_torchs_adam():
         reference.zero_grad()
         for module in (ours, theirs):
             module(x).square().mean().backward()
-        optimizer.step(gradients, torch.tensor(0.0), step, step)
+        optimizer.schedule(step, step)
+        optimizer.step(gradients, torch.tensor(0.0))
         reference.step()
     for a, b in zip(ours.parameters(), theirs.parameters(), strict=True):
         assert torch.allclose(a, b, atol=1e-5)
@@ -55,12 +56,13 @@ def test_the_rectifier_is_torchs_radam():
 def test_a_failed_step_changes_nothing(name, bad):
     weights, gradients, optimizer = flat(network(), optimizer=name)
     start = weights.clone()
-    optimizer.step(gradients.normal_(), torch.tensor(0.0), 0, 0)
+    optimizer.schedule(0, 0)
+    optimizer.step(gradients.normal_(), torch.tensor(0.0))
     assert (weights != start).all()
     state = [weights, optimizer.mean, optimizer.square, optimizer.count]
     before = [tensor.clone() for tensor in state]
     gradients.normal_()[::3] = bad
-    optimizer.step(gradients, torch.tensor(1.0), 1, 1)
+    optimizer.step(gradients, torch.tensor(1.0))
     assert all(map(torch.equal, state, before))
 
 

@@ -62,7 +62,7 @@ def test_the_micro_batch_fits_the_free_memory(tmp_path):
         machine = Machine(gpu=True, free_bytes=gigabytes * 10**9)
         return resolve(asked, pool, machine, {}).train.micro_batch
 
-    assert [fitted(free) for free in (1, 4, 8, 16, 80)] == [1, 8, 32, 64, 128]
+    assert [fitted(free) for free in (1, 4, 8, 16, 80)] == [1, 8, 32, 64, 512]
     assert (fitted(8, precision="float32"), fitted(8, micro_batch=100)) == (16, 100)
 
 

@@ -2,6 +2,7 @@
 
 import weakref
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -32,6 +33,8 @@ class PeakBytes(TorchDispatchMode):
 @pytest.mark.parametrize(("preset", "side"), [("cifar10", 32), ("celeba", 64)])
 def test_a_task_takes_under_2_gb_even_in_float32(preset, side, tmp_path, monkeypatch):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # It refuses "meta".
+    card = SimpleNamespace(total_memory=4 * 10**9)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: card)
     images = np.random.default_rng(0).integers(0, 256, (2, side, side, 3), np.uint8)
     corrupt(images, tmp_path / "dataset", 0.2)
     pool, shape = open_pool([tmp_path / "dataset"]), (3, side, side)

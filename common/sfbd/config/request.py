@@ -68,7 +68,7 @@ class Request:
         if "network.width" not in chosen | self.start:
             size = {"network.width": sizing.narrowest(side)}
             for width in sizing.WIDTHS[sizing.WIDTHS.index(size["network.width"]) :]:
-                trial = fit({"network.width": width}, timing / 8, {"train.compile": "off"})
+                trial = fit({"network.width": width}, timing / 8, {"train.compile": "graphs"})
                 train = trial.resolve(pool, machine).train
                 widest = sizing.width_for(side, private, train.steps * train.batch_size)
                 if widest >= width:

@@ -159,7 +159,7 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
         # The other half is for the weights, their copies, and the kernels' scratch space.
         room = (machine.free_bytes - _WORKER_BYTES * machine.shares_device) / 2
         most = 2 ** int(math.log2(max(1, room / needed)))
-        fitted["train.micro_batch"] = min(fitted["train.micro_batch"], most)
+        fitted["train.micro_batch"] = most
     if network.kind != "spectral" or "multipliers" in network.model_fields_set:
         del fitted["network.attention"]  # Its cost grows with the square of the level's pixels.
     if network.kind == "diffusers":

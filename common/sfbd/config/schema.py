@@ -149,7 +149,7 @@ class Training(Section):
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """Of the network's arithmetic. `auto` is the fastest that the device has."""
     compile: Literal["auto", "off", "on", "graphs"] = "auto"
-    """`auto` compiles for long runs on a GPU. `graphs` adds CUDA graphs."""
+    """`graphs` replays steps as CUDA graphs, and `on` compiles too. `auto` does for long runs."""
 
 
 class Flow(Section):

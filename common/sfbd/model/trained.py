@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -184,7 +185,16 @@ class Model:
 
     def _noise(self, randoms: Sequence[np.random.Generator]) -> Noise:
         def noise() -> Tensor:
-            draws = np.stack([random.standard_normal(self.shape, np.float32) for random in randoms])
+            draws = np.empty((len(randoms), *self.shape), np.float32)
+
+            def fill(rows: np.ndarray) -> None:
+                for row in rows:
+                    randoms[row].standard_normal(dtype=np.float32, out=draws[row])
+
+            # One core draws more slowly than a GPU denoises.
+            threads = torch.get_num_threads() if self.device.type == "cuda" else 1
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(fill, np.array_split(np.arange(len(draws)), threads)))
             return torch.from_numpy(draws).to(self.device)
 
         return noise

@@ -21,14 +21,14 @@ def batch_losses(
 
     `teacher` has the averaged weights: a network that follows its own can collapse.
     """
-    device = spectrum.device
-    rolled = batch.consistency.nonzero().flatten()  # On the host, so the device is never awaited.
+    device, marks = spectrum.device, batch.consistency
     batch = batch.map(lambda tensor: tensor.to(device, non_blocking=True))
     images, held, sigma, labels = batch.images.float(), batch.held_sigma, batch.sigma, batch.labels
     images, warps = augment(config.train, images, held.flatten() > 0, batch.jittered)
     x = add_noise(images, held, sigma, torch.randn_like(images))
 
-    if len(rolled):
+    # The marks are on the host, so the device is never awaited.
+    if config.method == "consistency" and len(rolled := marks.nonzero().flatten()):
         rows, solver = rolled.to(device, non_blocking=True), config.denoise
 
         def denoise(x: Tensor, sigma: Tensor) -> Tensor:

@@ -21,16 +21,20 @@ class Optimizer:
         self._dtype = torch.bfloat16 if dtype == torch.bfloat16 else torch.float32
         self._beta2 = 0.99 if train.optimizer == "muon" else 0.999
         self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
-        self.count = weights.new_zeros(())
+        self.count, self._share = weights.new_zeros(()), weights.new_zeros(())
 
-    def step(self, gradients: Tensor, failed: Tensor, step: int, age: int) -> None:
-        """`failed` is 1 to skip and 0 to step; `age` counts from the optimiser's fresh start."""
+    def schedule(self, step: int, age: int) -> None:
+        """Set the rates for `step`. `age` counts from the optimiser's fresh start."""
         if age == 0:
             for state in (self.mean, self.square, self.count):
                 state.zero_()
         rate = learning_rate_share(self._train, step, age)
         if self._train.optimizer == "radam":
             rate *= radam_rectifier(age + 1, self._beta2)
+        self._share.fill_(rate)
+
+    def step(self, gradients: Tensor, failed: Tensor) -> None:
+        """`failed` is 1 to skip and 0 to step. It launches the same kernels every time."""
         rest = slice(self._layout.hidden_size, None)
         adam(
             params=[self._weights[rest]],
@@ -44,15 +48,15 @@ class Optimizer:
             amsgrad=False,
             beta1=_MOMENTUM,
             beta2=self._beta2,
-            lr=self._train.learning_rate * rate,
+            lr=self._train.learning_rate * self._share,
             weight_decay=0.0,
             eps=1e-8,
             maximize=False,
         )
         if self._layout.hidden_size:
-            self._muon(gradients, 1 - failed, self._train.muon_learning_rate * rate)
+            self._muon(gradients, 1 - failed)
 
-    def _muon(self, gradients: Tensor, passed: Tensor, rate: float) -> None:
+    def _muon(self, gradients: Tensor, passed: Tensor) -> None:
         """Nesterov momentum, orthogonalised (Jordan et al. 2024), with decoupled weight decay."""
         hidden = slice(self._layout.hidden_size)
         gradient = gradients[hidden].nan_to_num_(0, 0, 0).mul_(passed)
@@ -62,7 +66,8 @@ class Optimizer:
             if stack.shape[1] > stack.shape[2]:
                 stack.mul_(math.sqrt(stack.shape[1] / stack.shape[2]))
         gradient.add_(self._weights[hidden], alpha=self._train.weight_decay)
-        self._weights[hidden].addcmul_(gradient, passed, value=-rate)
+        rate = self._train.muon_learning_rate * self._share
+        self._weights[hidden].addcmul_(gradient, passed * rate, value=-1)
 
 
 def orthogonalise(stack: Tensor) -> Tensor:

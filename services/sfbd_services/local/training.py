@@ -15,7 +15,7 @@ from sfbd.errors import SfbdError
 from sfbd.quality.features import default_extractor
 from sfbd.quality.weights import fetch_weights
 from sfbd_services.cache.redis_server import RedisServer
-from sfbd_services.compiling import STEPS_WORTH_COMPILING
+from sfbd_services.compiling import compiles
 from sfbd_services.local.supervisor import own_workers
 from sfbd_services.report.display import following
 from sfbd_services.rpc.status import status_fields
@@ -100,7 +100,7 @@ def train_locally(
             shared.append(f"--precision={config.train.precision}")
         if config.has_cache:
             options[Role.DENOISER] = [*shared]
-            if config.train.compile == "off" or config.train.steps < STEPS_WORTH_COMPILING:
+            if not compiles(config.train, device):
                 options[Role.DENOISER].append("--no-compile")
         if config.eval.every:
             options[Role.EVALUATOR] = [*shared]

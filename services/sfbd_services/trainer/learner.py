@@ -1,5 +1,7 @@
 """The M-Proj step of Algorithm 1: one optimiser step, which never waits for the device."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,8 +15,9 @@ from sfbd.training.ema import ema_weight
 from sfbd.training.flat import Layout
 from sfbd.training.objective import Predict, batch_losses
 from sfbd.training.optimizer import Optimizer
-from sfbd_services.compiling import STEPS_WORTH_COMPILING, compiled
+from sfbd_services.compiling import compiled, compiles
 from sfbd_services.trainer.ranks import Ranks
+from sfbd_services.trainer.replay import Replayed
 
 
 class Learner:
@@ -47,19 +50,24 @@ class Learner:
         self._scales_loss = dtype == torch.float16
         self._loss_scale = weights.new_tensor(2.0**12 if self._scales_loss else 1.0)
         self._tally = weights.new_zeros(3)
+        self._loss, self._ema_weight = weights.new_zeros(()), weights.new_zeros(())
         self._forward: Predict = self._predictor
+        self._accumulate: Callable[..., None] = self._add_gradient
+        self._update: Callable[[], None] = self._move_weights
 
     def start(self) -> None:
         """Take rank 0's state, and make ready to step. Every rank calls this once."""
         train, device = self._config.train, self._ranks.device
         for tensor in (*self._vectors.values(), *self._others().values()):
             self._ranks.share_tensor(tensor)
+        if compiles(train, device):
+            self._forward = compiled(self._predictor, device)
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
-        pays = device.type == "cuda" and train.steps >= STEPS_WORTH_COMPILING
-        if train.compile in ("on", "graphs") or (train.compile == "auto" and pays):
-            mode = "reduce-overhead" if train.compile == "graphs" else None
-            self._forward = compiled(self._predictor, device, mode)
+            # The consistency loss takes a different number of rows at every step.
+            if train.compile != "off" and self._config.method != "consistency":
+                self._accumulate = Replayed(self._add_gradient, device)
+                self._update = Replayed(self._move_weights, device)
 
     def step(self, step: int, batch: Batch) -> None:
         config, train, ranks = self._config, self._config.train, self._ranks
@@ -70,21 +78,26 @@ class Learner:
             torch.cuda.manual_seed(seed)
 
         self._gradients.zero_()
-        total = self._tally.new_zeros(())
+        self._loss.zero_()
         with out_of_memory(f"lower train.micro_batch from {train.micro_batch}"):
             for part in batch.split(train.micro_batch):
-                if train.compile == "graphs":
-                    torch.compiler.cudagraph_mark_step_begin()
-                losses = batch_losses(
-                    config, part, self._predictor.variance, self._forward, self._teacher
-                )
-                # The ranks are averaged, and their shares of the batch may be unequal.
-                loss = losses.sum() * (ranks.size / train.batch_size)
-                (loss * self._loss_scale).backward()
-                total += loss.detach()
+                self._accumulate(*part)
         # Not DDP, which would cut a compiled network into a graph for nearly every parameter.
         ranks.average(self._gradients)
+        self._optimizer.schedule(step, self._optimizer_age(step))
+        self._ema_weight.fill_(ema_weight(train, step))
+        self._update()
 
+    def _add_gradient(self, *part: Tensor) -> None:
+        losses = batch_losses(
+            self._config, Batch(*part), self._predictor.variance, self._forward, self._teacher
+        )
+        # The ranks are averaged, and their shares of the batch may be unequal.
+        loss = losses.sum() * (self._ranks.size / self._config.train.batch_size)
+        (loss * self._loss_scale).backward()
+        self._loss += loss.detach()
+
+    def _move_weights(self) -> None:
         # The gradients are the same on every rank, so all skip a bad step together.
         if self._scales_loss:
             self._gradients /= self._loss_scale
@@ -92,9 +105,9 @@ class Learner:
         if self._scales_loss:
             self._loss_scale *= torch.where(passed, 2 ** (1 / 1000), 0.5)
         failed = (~passed).float()
-        self._optimizer.step(self._gradients, failed, step, self._optimizer_age(step))
-        self._vectors["ema"].lerp_(self._vectors["weights"], ema_weight(train, step))
-        self._tally += torch.stack([torch.where(passed, total, 0), 1 - failed, failed])
+        self._optimizer.step(self._gradients, failed)
+        self._vectors["ema"].lerp_(self._vectors["weights"], self._ema_weight)
+        self._tally += torch.stack([torch.where(passed, self._loss, 0), 1 - failed, failed])
 
     def take_tally(self) -> tuple[float, int, int]:
         """Since the last call: the sum of the loss, the steps taken, and the steps skipped."""
