@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.speed.echo import train_with_echo
 from benchmarks.speed.recipe import SHAPE
 from benchmarks.speed.runs import Timeline, timed_run
 from benchmarks.speed.timing import note, print_table, seconds_of
@@ -30,16 +31,16 @@ from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job
 
 _ROUND_STEPS, _REFRESHES_A_ROUND = 20, 50
+_TURNS = 4
 _ONLINE: Settings = {
     "preset": "demo",
     "train.pretrain_steps": 0,
     "eval.every": 0,
     "privacy.hold_out": 0,
-    # Every row comes from the cache. The denoiser is all but idle, so it competes for no core.
+    # Every row comes from the cache.
     "flow.ambient": False,
     "flow.detail_weight": 0,
     "flow.clean_weight": 0,
-    "denoise.levels": 1,
     "flow.round_steps": _ROUND_STEPS,
     # The trainer waits for a round's answers one round later, so any delay counts against it.
     "flow.pacing": "exact",
@@ -73,7 +74,8 @@ def _job(dataset: Path, settings: Settings) -> Job:
 def _run(dataset: Path, out: Path, settings: Settings, rounds: int, url: str | None) -> Timeline:
     gamma = _REFRESHES_A_ROUND / len(open_pool([dataset]).noisy)
     settings = settings | {"train.steps": rounds * _ROUND_STEPS, "flow.gamma": gamma}
-    return timed_run(dataset, out, settings, Hosting("cpu", RedisServer(url) if url else None))
+    hosting = Hosting("cpu", RedisServer(url) if url else None)
+    return timed_run(dataset, out, settings, hosting, train=train_with_echo)
 
 
 def _bare_rate(dataset: Path, steps: int) -> float:
@@ -89,10 +91,18 @@ def _bare_rate(dataset: Path, steps: int) -> float:
     return job.config.train.batch_size * steps / sum(times[5:])
 
 
-def _redis_against_bare(dataset: Path, out: Path, url: str) -> tuple[float, float]:
-    before = _bare_rate(dataset, 8 * _ROUND_STEPS)
-    served = _run(dataset, out, _ONLINE, 17, url).rate(first=_ROUND_STEPS)
-    return served, (before + _bare_rate(dataset, 8 * _ROUND_STEPS)) / 2
+def _by_turns(dataset: Path, folder: Path, url: str) -> np.ndarray:
+    """The rates bare, from memory and from Redis, in turn, since a machine's speed drifts."""
+
+    def served(name: str, cache: str | None) -> float:
+        return _run(dataset, folder / name, _ONLINE, 6, cache).rate(first=_ROUND_STEPS)
+
+    return np.array(
+        [
+            [_bare_rate(dataset, 5 * _ROUND_STEPS), served(f"m{n}", None), served(f"r{n}", url)]
+            for n in range(_TURNS)
+        ]
+    ).mean(0)
 
 
 def _feed_rate(job: Job, cache: Cache, steps: int = 200) -> float:
@@ -106,25 +116,20 @@ def _feed_rate(job: Job, cache: Cache, steps: int = 200) -> float:
 def print_costs(folder: Path, few: Path, many: Path, url: str) -> None:
     """`many` is a dataset ten times the size of `few`. Each process is to have one thread."""
     note("timing training from Redis")
-    served, bare = alone(_redis_against_bare, few, folder / "served", url)
+    rates = alone(_by_turns, few, folder, url)
     job = _job(many, _TRIVIAL)
     with closing(RedisCache(RedisServer(url), "feed", SHAPE)) as shared:
         shared.claim(len(job.pool.noisy))
         feeds = _feed_rate(job, shared), _feed_rate(job, MemoryCache(len(job.pool.noisy), SHAPE))
         shared.release()
-    print_table(
-        ["One trainer thread", "Images/s", "Share"],
-        [
-            ["`demo` network, on a tensor in memory", f"{bare:,.0f}", "100%"],
-            [
-                "`demo` network, from Redis, with a denoiser",
-                f"{served:,.0f}",
-                f"{served / bare:.0%}",
-            ],
-            ["Batches from Redis, with no network", f"{feeds[0]:,.0f}", ""],
-            ["Batches from memory, with no network", f"{feeds[1]:,.0f}", ""],
-        ],
-    )
+    sources = "on one tensor, with no services", "from the cache in memory", "from Redis"
+    rows = [
+        [f"`demo` network, {source}", f"{rate:,.0f}", f"{rate / rates[0]:.0%}"]
+        for source, rate in zip(sources, rates, strict=True)
+    ]
+    for source, rate in zip(("Redis", "memory"), feeds, strict=True):
+        rows.append([f"Batches from {source}, with no network", f"{rate:,.0f}", ""])
+    print_table(["One trainer thread", "Images/s", "Share"], rows)
 
     rows = []
     for (name, cache), dataset in itertools.product(

@@ -1,6 +1,6 @@
 """The product as the benchmarks use it: datasets, timed runs, and the paper's network."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -70,7 +70,12 @@ class Timeline:
 
 
 def timed_run(
-    dataset: Path, out: Path, settings: Settings, hosting: Hosting, until: int | None = None
+    dataset: Path,
+    out: Path,
+    settings: Settings,
+    hosting: Hosting,
+    until: int | None = None,
+    train: Callable[..., object] = train_locally,
 ) -> Timeline:
     """What `sfbd train` does, with a clock on it. The first step waits for the workers to start.
 
@@ -103,5 +108,5 @@ def timed_run(
         with patch.multiple(Duties, before_step=timed_before_step, after_step=timed_after_step):
             yield
 
-    train_locally([dataset], out, settings, replace(hosting, companions=[watch]))
+    train([dataset], out, settings, replace(hosting, companions=[watch]))
     return timeline

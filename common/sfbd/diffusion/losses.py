@@ -2,13 +2,14 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from sfbd.diffusion.solvers import Denoise, diffuse_back, noise_grid, sde
 
 
 def add_noise(images: Tensor, held: Tensor, sigma: Tensor, noise: Tensor) -> Tensor:
     """Eq. 2: raise images that already hold noise of level `held` to level `sigma`."""
-    return images + (sigma.square() - held.square()).sqrt() * noise
+    return images.addcmul((sigma.square() - held.square()).sqrt(), noise)
 
 
 def denoising_loss(
@@ -22,8 +23,8 @@ def denoising_loss(
     """
     known, total = held.square(), sigma.square()
     variance = (total - known) * ((spectrum + known) / (spectrum + total)).mean((1, 2, 3), True)
-    error = prediction.lerp(x, known / total) - images
-    return (error * error).mean((1, 2, 3)) / variance.flatten()
+    errors = F.mse_loss(prediction.lerp(x, known / total), images, reduction="none")
+    return errors.sum((1, 2, 3)) / (variance.flatten() * images[0].numel())
 
 
 def saturate(prediction: Tensor) -> Tensor:
@@ -33,7 +34,8 @@ def saturate(prediction: Tensor) -> Tensor:
     white area for free, where otherwise it would have to land on it exactly. Beyond ±2 it counts
     in full: noisy targets can lie outside the range, and would otherwise push it outwards for ever.
     """
-    return prediction + (prediction.clamp(-1, 1) - prediction.clamp(-2, 2)).detach()
+    plain = prediction.detach()
+    return prediction + plain.clamp(-1, 1).sub_(plain.clamp(-2, 2))
 
 
 def consistency_pair(
