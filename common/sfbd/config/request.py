@@ -1,5 +1,6 @@
 """What a run was asked to be. It is stored with the run, so that a resume need not guess."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -39,7 +40,6 @@ class Request:
         config = self.resolve(pool, machine)
         if not (allowed := config.train.seconds) or "train.steps" in self.asked:
             return self
-        side, private = max(pool.shape[1:]), len(pool.teachers(config.method))
         chosen = read_preset(config.preset) | self.asked
         may_skip_cache = machine.shares_device and not any(
             key.startswith(("method", "flow.", "denoise.", "train.pretrain")) for key in chosen
@@ -66,11 +66,14 @@ class Request:
 
         size: Settings = {}
         if "network.width" not in chosen | self.start:
-            size = {"network.width": sizing.narrowest(side)}
+            size = {"network.width": sizing.narrowest(max(pool.shape[1:]))}
             for width in sizing.WIDTHS[sizing.WIDTHS.index(size["network.width"]) :]:
                 trial = fit({"network.width": width}, timing / 8, {"train.compile": "graphs"})
-                train = trial.resolve(pool, machine).train
-                widest = sizing.width_for(side, private, train.steps * train.batch_size)
+                tried = trial.resolve(pool, machine)
+                # A run that privacy ends early has time to spare for a wider network.
+                spare = tried.train.steps >= sizing.most_steps(tried, pool)
+                images = math.inf if spare else tried.train.steps * tried.train.batch_size
+                widest = sizing.width_for(tried, pool, images)
                 if widest >= width:
                     size = {"network.width": width}
                 if widest <= width:

@@ -40,8 +40,8 @@ _BOOSTED_PIXELS = 140e6
 """A network that has seen fewer errs towards the Gaussian. Boosting a better one adds grain."""
 _LAST_LEVEL_WITH_NO_CLEAN = 0.2
 _SFBD_ROUNDS = 4
-_ACTIVATION_BYTES = 512
-"""What a 16-bit pass keeps for each value of the finest level: `cifar10`'s, which is the most."""
+_ACTIVATION_BYTES, _PATCHED_ACTIVATION_BYTES = 512, 192
+"""What a 16-bit pass keeps for each value of the finest level, in each family's deepest network."""
 _WORKER_BYTES = 2e9
 _EVALUATIONS = 8
 _EVALUATION_SHARE = 0.1
@@ -113,7 +113,8 @@ def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
         "train.jitter": round(min(1.0, _SCARCE_CLEAN / clean), 4) if clean else 0.0,
         "flow.clean_weight": round(clean / (clean + private), 6),
         "flow.pacing": "exact" if machine.own_workers else "async",
-        "flow.lag": 0 if machine.shares_device else 1,
+        # On a CPU the services take turns. A GPU trains on while the host passes the weights.
+        "flow.lag": 0 if machine.shares_device and not machine.gpu else 1,
         "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * sigma:.3g}"),
         "privacy.hold_out": hold_out if guarded else 0,
         "privacy.private_share": sizing.private_share(config, pool),
@@ -125,10 +126,7 @@ def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
 
 
 def _for_width(config: Config, pool: Pool, machine: Machine) -> Settings:
-    images = sizing.images_for(config, pool, machine.gpu)
-    side = max(pool.shape[1:])
-    width = sizing.width_for(side, len(pool.teachers(config.method)), images if machine.gpu else 0)
-    return {"network.width": width}
+    return {"network.width": sizing.width_for(config, pool, math.inf if machine.gpu else 0)}
 
 
 def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
@@ -139,7 +137,9 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
     larger, contrast = max(1.0, side / 32), _contrast(config)
     doublings = math.log2(larger)
     fitted = sizing.shape_of_network(side, network.width) | {
-        "train.batch_size": sizing.batch_for(network.width, machine.gpu),
+        "train.batch_size": sizing.batch_for(
+            sizing.images_for(config, pool, machine.gpu), machine.gpu
+        ),
         "train.micro_batch": max(1, pixels_a_pass // pixels),
         "flow.task_size": max(1, min(256, (1 << (19 if patched else 17)) // pixels)),
         "train.log_sigma_mean": round(
@@ -154,8 +154,8 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
         patch = network.patch if "patch" in network.model_fields_set else fitted["network.patch"]
         # A diffusers network's width is not among our settings. Most have 128 channels.
         width = 128 if network.kind == "diffusers" else network.width
-        values = width * pixels / (patch**2 if patched else 1)
-        needed = values * _ACTIVATION_BYTES * (2 if config.train.precision == "float32" else 1)
+        each = _PATCHED_ACTIVATION_BYTES / patch**2 if patched else _ACTIVATION_BYTES
+        needed = width * pixels * each * (2 if config.train.precision == "float32" else 1)
         # The other half is for the weights, their copies, and the kernels' scratch space.
         room = (machine.free_bytes - _WORKER_BYTES * machine.shares_device) / 2
         most = 2 ** int(math.log2(max(1, room / needed)))
@@ -183,7 +183,7 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
     # Under exact pacing each round sends the weights, which takes as long as many steps on a GPU.
     slow_rounds = machine.gpu and machine.own_workers and flow.gamma == "auto"
     if slow_rounds and "round_steps" not in flow.model_fields_set:
-        round_steps *= min(10, max(1, online_steps // 1000))
+        round_steps *= min(10, max(1, online_steps // 400))
     detail_weight = _detail_weight(config, pool)
     uses = (1 - detail_weight) * train.steps * train.batch_size / pool.private
     afforded = min(1.0, max(0.01, uses / _USES_FOR_TURNOVERS))

@@ -10,9 +10,12 @@ from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 
 WIDTHS = (32, 48, 64, 96, 128, 192)
+VIEWS = {"none": 1, "mirror": 2, "turns": 8}
+"""Of one image, under each symmetry."""
 _MULTIPLIERS = (1, 2, 3, 4)
 _COARSEST_SIDE = 8
 _CPU_IMAGES, _GPU_IMAGES = 4200 * 32, 200_000_000
+_IMAGES_FOR_LARGE_BATCHES = 4_000_000
 _FEWEST_IMAGES, _FEWEST_WITH_NO_CLEAN = 2000 * 32, 250 * 32
 _ENOUGH_CLEAN = 20
 """To stand in for private images. Fewer would be all that the model drew."""
@@ -54,14 +57,16 @@ def narrowest(side: int) -> int:
     return WIDTHS[0] if side <= 128 else 64
 
 
-def width_for(side: int, private: int, images: float) -> int:
+def width_for(config: Config, pool: Pool, images: float) -> int:
     """The widest network that `images` are enough to train, and that will not memorise."""
-    fits = (w for w in WIDTHS if images >= 250 * w**2 and private >= w**2)
-    return max([narrowest(side), *fits])
+    views = len(pool.teachers(config.method)) * VIEWS[config.train.symmetry]
+    fits = (w for w in WIDTHS if images >= 250 * w**2 and views >= 4 * w**2)
+    return max([narrowest(max(pool.shape[1:])), *fits])
 
 
-def batch_for(width: int, gpu: bool) -> int:
-    return 32 if not gpu else 64 if width < 96 else 256
+def batch_for(images: int, gpu: bool) -> int:
+    """A short run needs the steps that a small batch gives."""
+    return 32 if not gpu else 64 if images < _IMAGES_FOR_LARGE_BATCHES else 256
 
 
 def images_for(config: Config, pool: Pool, gpu: bool) -> int:

@@ -11,7 +11,7 @@ from sfbd.data.pool import Pool
 CLEAN, NOISY, CACHED = range(3)
 _MARGIN = 1.001
 """The ambient loss has no gradient at σ_n itself, and divides by zero there."""
-_AMBIENT = 2.0
+_AMBIENT = 1.3
 """From σ_n to this multiple of it, the noisy images take over. They teach without bias, where a
 few clean images would decide the shapes, and the cache would recycle the model's own errors."""
 _MOST_FAVOUR = 10
