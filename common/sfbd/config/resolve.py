@@ -146,6 +146,8 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
             -0.8 + math.log(contrast) + 0.52 * (doublings + min(1, doublings)), 3
         ),
         "train.log_sigma_std": round(1.3 + 0.15 * max(0, doublings - 1), 3),
+        # Just above σ_n their lesson is faint, and it takes a larger image's pixels to hear it.
+        "flow.handover": round(2 - 0.7 * min(1, doublings), 3),
         "sample.sigma_min": round(0.03 * contrast, 5),
         "sample.sigma_max": round(20 * contrast * larger, 3),
         "sample.guidance_sigma": round(0.5 * contrast * larger, 3),

@@ -166,7 +166,9 @@ class Flow(Section):
     clean_weight: Share = 0.0
     """α, the clean images' share at every noise level."""
     detail_weight: Share = 0.0
-    """Their share below σ_n. It fades out at twice σ_n."""
+    """Their share below σ_n. It fades out over the handover."""
+    handover: Annotated[float, Field(gt=1, le=100)] = 2.0
+    """From σ_n to this multiple of it, the noisy images take over."""
     ambient: bool = True
     """Whether the noisy images take the cache's place above σ_n."""
     pacing: Literal["exact", "async"] = "exact"

@@ -11,9 +11,6 @@ from sfbd.data.pool import Pool
 CLEAN, NOISY, CACHED = range(3)
 _MARGIN = 1.001
 """The ambient loss has no gradient at σ_n itself, and divides by zero there."""
-_AMBIENT = 1.3
-"""From σ_n to this multiple of it, the noisy images take over. They teach without bias, where a
-few clean images would decide the shapes, and the cache would recycle the model's own errors."""
 _MOST_FAVOUR = 10
 """How much more often a quieter image may be drawn. Without a bound, a few would be memorised."""
 
@@ -51,7 +48,9 @@ def plan_step(config: Config, pool: Pool, step: int) -> Plan:
     sigma = _draw_sigmas(train, 0.0 if teachable else quietest * _MARGIN**2, random)
     # Noisy images are in order of their noise, so those usable at σ are the first `usable`.
     usable = np.searchsorted(noise, sigma / np.float32(_MARGIN))
-    above = chance(np.log(sigma / quietest) / np.log(_AMBIENT))
+    # They teach without bias, where a few clean images would decide the shapes, and the cache
+    # would recycle the model's own errors.
+    above = chance(np.log(sigma / quietest) / np.log(flow.handover))
     if config.method == "clean" or (pretraining and train.pretrain == "clean"):
         source = np.full(size, CLEAN)
     elif cached:
