@@ -131,6 +131,8 @@ def untouched(probes: Probes, originals: int, controls: int, draws: int, seed: i
 
 def print_untouched(images: np.ndarray, options: argparse.Namespace) -> None:
     model = sfbd.load(options.model)
+    if images.shape[1:] != model.shape:
+        raise SystemExit(f"the images are {images.shape[1:]}, and the model's {model.shape}")
     probes = probe(model, [to_unit(images)], None if model.classes else np.full(len(images), -1))
     print("| Originals | Control | Mean AUC | Pass | No verdict | Leak |\n|" + "---:|" * 6)
     for originals in options.originals:

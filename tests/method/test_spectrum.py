@@ -70,3 +70,11 @@ def test_symmetry_is_read_from_where_things_usually_are(marked, symmetry):
     images = 0.3 * np.random.default_rng(0).standard_normal((300, 1, 8, 8))
     images[:, 0, *marked] += 1
     assert ImageSet([images], np.zeros(300), np.full(300, -1)).symmetry == symmetry
+
+
+def test_horizons_show_an_upright_that_the_mean_image_does_not():
+    random = np.random.default_rng(0)
+    images = random.standard_normal((300, 1, 16, 24)) + random.standard_normal((300, 1, 16, 1))
+    assert ImageSet([images], np.zeros(300), np.full(300, -1)).symmetry == "mirror"
+    plain = random.standard_normal((300, 1, 16, 24))
+    assert ImageSet([plain], np.zeros(300), np.full(300, -1)).symmetry == "turns"

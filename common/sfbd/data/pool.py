@@ -58,17 +58,17 @@ class ImageSet:
 
     @cached_property
     def symmetry(self) -> Symmetry:
-        """The flips and turns that leave every class's mean image as it is, but for chance."""
+        """The flips and turns that leave every class as it is on average, but for chance."""
         count = min(len(self), _SYMMETRY_IMAGES)
         indices = np.arange(count) * len(self) // count
         parts = np.split(indices, range(64, count, 64))
-        chunks = (torch.from_numpy(self.read(part)).float() for part in parts)
-        coarse = np.concatenate([F.adaptive_avg_pool2d(x, _SYMMETRY_SIDE).double() for x in chunks])
+        sketches = (_sketch(torch.from_numpy(self.read(part)).float()) for part in parts)
+        coarse, lean = map(np.concatenate, zip(*sketches, strict=True))
         labels = self.labels[indices] + 1
         sizes = np.bincount(labels)
 
-        def unchanged_by(changed: np.ndarray) -> bool:
-            gaps = (changed - coarse).reshape(len(coarse), -1)
+        def cancel(gaps: np.ndarray) -> bool:
+            gaps = gaps.reshape(count, -1)
             sums = np.zeros((len(sizes), gaps.shape[1]))
             np.add.at(sums, labels, gaps)
             # The products of two images of one class: an unbiased square of the class's mean gap.
@@ -76,10 +76,21 @@ class ImageSet:
             shared = (products / (sizes - 1).clip(min=1)).sum()
             return bool(shared < _MOST_ASYMMETRY * np.square(gaps).sum())
 
-        if not unchanged_by(coarse[..., ::-1]):
+        if not cancel(coarse[..., ::-1] - coarse):
             return "none"
-        turns = unchanged_by(coarse[..., ::-1, :]) and unchanged_by(coarse.swapaxes(2, 3))
-        return "turns" if turns else "mirror"
+        gaps = coarse[..., ::-1, :] - coarse, coarse.swapaxes(2, 3) - coarse, lean
+        return "turns" if all(map(cancel, gaps)) else "mirror"
+
+
+def _sketch(images: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Each image made coarse, and how far its edges lean towards the horizontal, from -1 to 1.
+
+    Photographs have an upright that their mean image hardly shows, and their horizons do.
+    """
+    squares = F.avg_pool2d(images, max(1, min(images.shape[2:]) // _SYMMETRY_SIDE)).double()
+    level, plumb = (squares.diff(dim=axis).square().mean((1, 2, 3)) for axis in (2, 3))
+    lean = ((level - plumb) / (level + plumb)).nan_to_num()
+    return F.adaptive_avg_pool2d(images, _SYMMETRY_SIDE).double().numpy(), lean.numpy()
 
 
 class Pool:
