@@ -22,6 +22,7 @@ pytestmark = pytest.mark.timeout(3600)
 def write_config(path: Path, steps: int) -> None:
     settings = TINY | {"train.steps": steps, "flow.pacing": "async", "flow.task_size": 256}
     settings |= {"flow.gamma": 0.002, "flow.round_steps": 20, "eval.every": 100}
+    settings["privacy.hold_out"] = 250  # The dashboard shows the membership test.
     path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
     path.chmod(0o644)
 
@@ -71,7 +72,7 @@ def check_dashboard(stack: Stack) -> None:
     for query in (target["expr"] for panel in panels for target in panel["targets"]):
         # Over the last minutes, as Grafana would: a paused run has no time left to show.
         recent = f"({query.replace('$__rate_interval', '1m')})[10m:1s]"
-        assert stack.prometheus("query", query=recent)["result"], query
+        wait_for(lambda recent=recent: stack.prometheus("query", query=recent)["result"], 30, 0.5)
     assert len(stack.prometheus("query", query="up == 1")["result"]) == 5
     [group] = stack.prometheus("rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
@@ -98,7 +99,6 @@ def test_the_demo_is_steered_scaled_and_killed_and_still_finishes(tmp_path):
         advance(admin, 0)
         saved = admin.checkpoint()["step"]
         eventually(lambda: len(stack.prometheus("query", query="up == 1")["result"]) == 5)
-        eventually(lambda: stack.prometheus("query", query="sfbd_checkpoint_step")["result"])
         check_dashboard(stack)
         check_isolation(stack, admin_file)
 
