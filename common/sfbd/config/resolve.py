@@ -221,7 +221,7 @@ def _detail_weight(config: Config, pool: Pool) -> float:
     train = config.train
     if "detail_weight" in config.flow.model_fields_set:
         return config.flow.detail_weight
-    views = len(pool.clean) * (8 if train.symmetry == "turns" else 2)
+    views = len(pool.clean) * max(2, sizing.VIEWS[train.symmetry])  # Jitter mirrors them.
     bearable = _USES_OF_A_VIEW * views / (train.steps * train.batch_size)
     erased = min(1.0, float(pool.noisy.sigmas.mean()) / _HEAVY_NOISE / _contrast(config))
     return round(erased * min(_MOST_DETAIL_WEIGHT, bearable), 3)

@@ -60,7 +60,7 @@ def narrowest(side: int) -> int:
 def width_for(config: Config, pool: Pool, images: float) -> int:
     """The widest network that `images` are enough to train, and that will not memorise."""
     views = len(pool.teachers(config.method)) * VIEWS[config.train.symmetry]
-    fits = (w for w in WIDTHS if images >= 250 * w**2 and views >= 4 * w**2)
+    fits = (w for w in WIDTHS if images >= 250 * w**2 and views >= 8 * w**2)
     return max([narrowest(max(pool.shape[1:])), *fits])
 
 
