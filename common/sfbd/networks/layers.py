@@ -43,24 +43,9 @@ class GroupNorm(nn.GroupNorm):
         super().__init__(groups, channels, 1e-6)
 
     def forward(self, x: Tensor) -> Tensor:
-        if torch.compiler.is_compiling():
-            return self._by_channel(x)
         with torch.autocast(x.device.type, enabled=False):
             weight, bias = self.weight.to(x.dtype), self.bias.to(x.dtype)
             return F.group_norm(x, self.num_groups, weight, bias, self.eps)
-
-    def _by_channel(self, x: Tensor) -> Tensor:
-        """The same from each channel's moments, which read a channels-last tensor in order."""
-        exact = x.float()
-        mean, square = (
-            moment.mean((2, 3)).view(len(x), self.num_groups, -1).mean(2, keepdim=True)
-            for moment in (exact, exact.square())
-        )
-        gain = ((square - mean.square()).clamp(min=0) + self.eps).rsqrt()
-        gain = gain * self.weight.view(self.num_groups, -1)
-        shift = self.bias.view(self.num_groups, -1) - mean * gain
-        gain, shift = (value.view(len(x), -1, 1, 1) for value in (gain, shift))
-        return (exact * gain + shift).to(x.dtype)
 
 
 def label_table(classes: int, features: int) -> nn.Embedding:
