@@ -10,8 +10,8 @@ from sfbd.errors import SfbdError
 
 _OLDEST_CARD_OF_CUDA_13 = (7, 5)
 _PIXELS_IN_CACHE = 1 << 16
-_BYTES_A_PIXEL = 14_000
-"""The paper's networks take half of this in float32. The rest is for others on the card."""
+_PIXELS_ON_ANY_GPU, _BYTES_A_PIXEL = 1 << 18, 80_000
+"""A larger pass takes a twentieth of its card at most: a trainer and two workers may share it."""
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -74,7 +74,7 @@ def inference_batch(shape: tuple[int, int, int], device: torch.device) -> int:
     pixels = _PIXELS_IN_CACHE
     if device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory
-        pixels = 1 << min(21, (memory // _BYTES_A_PIXEL).bit_length() - 1)
+        pixels = max(_PIXELS_ON_ANY_GPU, 1 << (memory // _BYTES_A_PIXEL).bit_length() - 1)
     return max(1, pixels // (shape[1] * shape[2]))
 
 

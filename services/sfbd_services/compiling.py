@@ -9,17 +9,17 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from sfbd.config.schema import Training
+from sfbd.config.schema import Config
+from sfbd.config.sizing import worth_compiling
 
-_IMAGES_WORTH_COMPILING = 2_000_000
 _TRITON_CAPABILITY = 8
 
 log = logging.getLogger(__name__)
 
 
-def compiles(train: Training, device: torch.device) -> bool:
-    pays = device.type == "cuda" and train.steps * train.batch_size >= _IMAGES_WORTH_COMPILING
-    return train.compile == "on" or (train.compile == "auto" and pays)
+def compiles(config: Config, device: torch.device) -> bool:
+    pays = device.type == "cuda" and worth_compiling(config)
+    return config.train.compile == "on" or (config.train.compile == "auto" and pays)
 
 
 def compiled(function: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:

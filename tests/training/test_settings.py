@@ -224,6 +224,27 @@ def test_a_time_is_filled_by_a_network_that_it_can_train(dataset):
         plan(5)
 
 
+@pytest.mark.parametrize(("seconds", "last_timed"), [(100, "graphs"), (10_000, "on")])
+def test_a_gpu_is_timed_as_it_will_train(dataset, seconds, last_timed):
+    pool, timed = Pool([dataset(noisy=5000)]), []
+
+    def pace(config, _):
+        timed.append(config.train.compile)
+        return Pace(0.01, 1e-5)
+
+    Request({"privacy.limit": 1, "train.seconds": seconds}).fitted_to_time(pool, GPU, pace)
+    assert (set(timed[:-1]), timed[-1]) == ({"graphs"}, last_timed)
+
+
+def test_a_gpu_trains_on_while_weights_travel_and_keeps_its_batch_on_a_resume(dataset):
+    pool, request = Pool([dataset(noisy=5000)]), Request({})
+    config = request.resolve(pool, GPU)
+    assert (config.network.width, config.train.batch_size, config.flow.lag) == (64, 64, 1)
+    assert request.resolve(pool, CPU).flow.lag == 0
+    lifted = request.changed({"privacy.limit": 1}, config, 9, pool, GPU)[1]
+    assert (lifted.train.steps, lifted.train.batch_size) == (config.train.steps, 64)
+
+
 def test_a_time_that_the_fill_would_use_up_goes_to_training(dataset):
     pool = Pool([dataset(noisy=5000)])
 

@@ -19,6 +19,7 @@ FIXED_FOR_A_RUN = (
 
 _FILL = 0.2
 """If filling the cache would take more of `--time` than this, the steps are worth more."""
+_UNCOMPILED: Settings = {"train.compile": "graphs"}
 
 Measure = Callable[[Config, float], sizing.Pace]
 """Times a configuration's network on this machine, for about so many seconds."""
@@ -68,7 +69,7 @@ class Request:
         if "network.width" not in chosen | self.start:
             size = {"network.width": sizing.narrowest(max(pool.shape[1:]))}
             for width in sizing.WIDTHS[sizing.WIDTHS.index(size["network.width"]) :]:
-                trial = fit({"network.width": width}, timing / 8, {"train.compile": "graphs"})
+                trial = fit({"network.width": width}, timing / 8, _UNCOMPILED)
                 tried = trial.resolve(pool, machine)
                 # A run that privacy ends early has time to spare for a wider network.
                 spare = tried.train.steps >= sizing.most_steps(tried, pool)
@@ -78,7 +79,10 @@ class Request:
                     size = {"network.width": width}
                 if widest <= width:
                     break
-        return fit(size, timing, {})
+        fitted = fit(size, timing, _UNCOMPILED)
+        if machine.gpu and sizing.worth_compiling(fitted.resolve(pool, machine)):
+            return fit(size, timing, {"train.compile": "on"})
+        return fitted
 
     def changed(
         self, changes: Settings, config: Config, step: int, pool: Pool, machine: Machine

@@ -137,9 +137,7 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
     larger, contrast = max(1.0, side / 32), _contrast(config)
     doublings = math.log2(larger)
     fitted = sizing.shape_of_network(side, network.width) | {
-        "train.batch_size": sizing.batch_for(
-            sizing.images_for(config, pool, machine.gpu), machine.gpu
-        ),
+        "train.batch_size": sizing.batch_for(network.width, machine.gpu),
         "train.micro_batch": max(1, pixels_a_pass // pixels),
         "flow.task_size": max(1, min(256, (1 << (19 if patched else 17)) // pixels)),
         "train.log_sigma_mean": round(

@@ -15,7 +15,7 @@ VIEWS = {"none": 1, "mirror": 2, "turns": 8}
 _MULTIPLIERS = (1, 2, 3, 4)
 _COARSEST_SIDE = 8
 _CPU_IMAGES, _GPU_IMAGES = 4200 * 32, 200_000_000
-_IMAGES_FOR_LARGE_BATCHES = 4_000_000
+_IMAGES_WORTH_COMPILING = 2_000_000
 _FEWEST_IMAGES, _FEWEST_WITH_NO_CLEAN = 2000 * 32, 250 * 32
 _ENOUGH_CLEAN = 20
 """To stand in for private images. Fewer would be all that the model drew."""
@@ -64,9 +64,13 @@ def width_for(config: Config, pool: Pool, images: float) -> int:
     return max([narrowest(max(pool.shape[1:])), *fits])
 
 
-def batch_for(images: int, gpu: bool) -> int:
-    """A short run needs the steps that a small batch gives."""
-    return 32 if not gpu else 64 if images < _IMAGES_FOR_LARGE_BATCHES else 256
+def batch_for(width: int, gpu: bool) -> int:
+    return 32 if not gpu else 64 if width < 96 else 256
+
+
+def worth_compiling(config: Config) -> bool:
+    """On a GPU. The paper's network takes minutes to compile."""
+    return config.train.steps * config.train.batch_size >= _IMAGES_WORTH_COMPILING
 
 
 def images_for(config: Config, pool: Pool, gpu: bool) -> int:

@@ -100,7 +100,7 @@ def train_locally(
             shared.append(f"--precision={config.train.precision}")
         if config.has_cache:
             options[Role.DENOISER] = [*shared]
-            if not compiles(config.train, device):
+            if not compiles(config, device):
                 options[Role.DENOISER].append("--no-compile")
         if config.eval.every:
             options[Role.EVALUATOR] = [*shared]

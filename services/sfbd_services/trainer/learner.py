@@ -60,7 +60,7 @@ class Learner:
         train, device = self._config.train, self._ranks.device
         for tensor in (*self._vectors.values(), *self._others().values()):
             self._ranks.share_tensor(tensor)
-        if compiles(train, device):
+        if compiles(self._config, device):
             self._forward = compiled(self._predictor, device)
         if device.type == "cuda":
             torch.backends.cudnn.benchmark = True
@@ -79,8 +79,9 @@ class Learner:
 
         self._gradients.zero_()
         self._loss.zero_()
-        with out_of_memory(f"lower train.micro_batch from {train.micro_batch}"):
-            for part in batch.split(train.micro_batch):
+        size = min(train.micro_batch, len(batch.images))
+        with out_of_memory(f"lower train.micro_batch from {size}"):
+            for part in batch.split(size):
                 self._accumulate(*part)
         # Not DDP, which would cut a compiled network into a graph for nearly every parameter.
         ranks.average(self._gradients)

@@ -1,5 +1,6 @@
 """Times a network on this machine, for `--time`."""
 
+import gc
 import time
 from collections.abc import Callable
 from itertools import count
@@ -20,6 +21,14 @@ from sfbd_services.trainer.ranks import Ranks
 
 def measure_pace(pool: Pool, ranks: Ranks, config: Config, seconds: float) -> Pace:
     """Real steps of one rank's share of the batch, and real passes. The weights are dropped."""
+    pace = _measure(pool, ranks, config, seconds)
+    if ranks.device.type == "cuda":
+        gc.collect()  # A learner and its graphs refer to each other, and hold a pass's memory.
+        torch.cuda.empty_cache()
+    return pace
+
+
+def _measure(pool: Pool, ranks: Ranks, config: Config, seconds: float) -> Pace:
     spec, device = ModelSpec.of(config, pool), ranks.device
     learner, model = Learner(config, spec, Ranks(device)), Model(spec, device)
     learner.start()
