@@ -3,6 +3,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 
 import grpc
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from harness import Training, wait_for
 from operations.live import ENDLESS, advance, records
 from sfbd.errors import SfbdError
+from sfbd.limits import MAX_WATCHERS
 from sfbd.v1.admin_pb2 import SetGammaRequest
 from sfbd.v1.admin_pb2_grpc import AdminStub
 from sfbd_services import AdminClient
@@ -126,3 +128,12 @@ def test_the_command_steers_a_run_without_torch(admin, run, processes):
     wait_for(lambda: "paused: step" in watching.output)
     assert command("stop") == f"saved and stopped at step {now['step']:,}\n"
     assert "stopped: step" in watching.finish()
+
+
+def test_one_watcher_too_many_is_refused(admin):
+    with ExitStack() as watchers:
+        for _ in range(MAX_WATCHERS):
+            next(watchers.enter_context(closing(admin.watch())))
+        with pytest.raises(SfbdError, match="the limit is 32 watchers"):
+            next(admin.watch())
+        assert admin.status()["step"]

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from harness import saved, wait_for
+from harness import free_port, is_alive, saved, wait_for
 from services.commands import ENDLESS, job, last_line, status_when
 from sfbd_services import AdminClient
 
@@ -49,6 +49,30 @@ def test_sighup_saves_unless_under_nohup(tiny_dataset, run, processes):
     trainer.send_signal(signal.SIGHUP)
     step = AdminClient(run).status()["step"]
     status_when(lambda status: status["step"] > step + 5, run, trainer)
+
+
+FULL_DISK = """
+from sfbd_services.trainer.run.saver import Saver
+def write(saver, snapshot):
+    raise OSError(28, "No space left on device")
+Saver._write = write
+"""
+
+
+def test_a_second_ctrl_c_gives_up_on_saving(tiny_dataset, run, processes):
+    settings = ENDLESS | {"method": "ambient", "checkpoint.retry_seconds": 3600}
+    trainer = processes.fork("trainer", *job(tiny_dataset, run, settings), first=FULL_DISK)
+    status_when(lambda status: status["step"], run, trainer)
+    trainer.send_signal(signal.SIGINT)
+    status_when(lambda status: status["errors"]["disk"], run, trainer)
+    trainer.send_signal(signal.SIGINT)
+    assert "Traceback" not in trainer.finish(128 + signal.SIGINT)
+
+
+def test_a_trainer_gives_up_on_a_redis_that_never_starts(tiny_dataset, run, processes):
+    brief = "from sfbd_services.cli import training; training._REDIS_START_SECONDS = 1"
+    arguments = *job(tiny_dataset, run), f"--redis=redis://127.0.0.1:{free_port()}"
+    assert "cannot reach Redis" in last_line(processes.fork("trainer", *arguments, first=brief))
 
 
 SHORT_LIVED = """
@@ -134,6 +158,16 @@ os.environ["PYTHONPATH"] = os.pathsep.join([{str(tmp_path)!r}, *sys.path])
     output = processes.fork("train", *job(tiny_dataset, run), first=first).finish()
     assert "the denoiser hung in a task for" in output
     assert saved(run) == saved(calm_run)
+
+
+def test_a_frozen_worker_is_replaced(tiny_dataset, run, processes):
+    trainer = processes.fork("train", *job(tiny_dataset, run, ENDLESS))
+    status_when(lambda status: status["refreshed_samples"], run, trainer)
+    [frozen] = trainer.children()
+    frozen.suspend()
+    lost = status_when(lambda status: status["errors"]["lost_worker"], run, trainer)
+    status_when(lambda status: status["step"] > lost["step"] + 8, run, trainer)
+    assert not is_alive(frozen)
 
 
 def test_a_worker_that_cannot_be_replaced_ends_the_run(tiny_dataset, run, processes):

@@ -55,6 +55,12 @@ def test_clean_images_have_weight_alpha_and_more_for_fine_detail(dataset):
     assert (rows(plan, plan.sigma < 0.15).source == CLEAN).mean() == pytest.approx(0.55, abs=0.03)
 
 
+@pytest.mark.parametrize(("side", "handover"), [(32, 2), (64, 1.3)])
+def test_larger_noisy_images_take_over_sooner(dataset, side, handover):
+    _, plan = planned([dataset(0.5, shape=(1, side, side))], PRETRAINING)
+    assert plan.sigma[plan.source == CLEAN].max() == pytest.approx(0.5 * handover, rel=0.05)
+
+
 def test_fine_detail_comes_mostly_from_the_quieter_site(dataset):
     pool, plan = planned(
         [dataset(0.6, noisy=90), dataset(0.2, noisy=10, clean=0)], LATER, **CACHE_ONLY
