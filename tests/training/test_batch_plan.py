@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+import torch
 
 from sfbd.config.resolve import Machine, resolve
 from sfbd.data.pool import Pool
+from sfbd.diffusion.augment import MARK
+from sfbd.training.batch import read_batch
 from sfbd.training.batch_plan import CACHED, CLEAN, NOISY, Plan, plan_step
+from sfbd.training.objective import batch_losses
 
 PRETRAINING, LATER = 0, 10
 CACHE_ONLY = {"flow__ambient": False, "flow__detail_weight": 0}
@@ -53,6 +57,22 @@ def test_clean_images_have_weight_alpha_and_more_for_fine_detail(dataset):
     assert NOISY not in plan.source[plan.sigma < 0.5]
     assert (rows(plan, plan.sigma > 1).source == CLEAN).mean() == pytest.approx(0.1, abs=0.02)
     assert (rows(plan, plan.sigma < 0.15).source == CLEAN).mean() == pytest.approx(0.55, abs=0.03)
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_the_network_is_told_of_the_cached_images_alone(dataset, marked):
+    pool, told = Pool([dataset(0.5)]), []
+    asked = {"flow.mark_cached": marked, "flow.detail_weight": 0.5, "train.pretrain_steps": 0}
+    config = resolve(asked | {"privacy.private_share": 1.0}, pool, Machine(gpu=False), {})
+    plan = plan_step(config, pool, 0)
+
+    def predict(x, sigma, labels, augmentation):
+        told.extend(augmentation[:, MARK].tolist())
+        return x
+
+    batch_losses(config, read_batch(plan, pool, pool.noisy), torch.ones(1, 1, 1), predict, predict)
+    assert set(plan.source) == {CLEAN, NOISY, CACHED}
+    assert told == ((plan.source == CACHED) * marked).tolist()
 
 
 @pytest.mark.parametrize(("side", "handover"), [(32, 2), (64, 1.3)])

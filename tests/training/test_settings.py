@@ -40,6 +40,8 @@ def test_options_beat_pairs_which_beat_the_file(tmp_path):
         ({"method": "sfbd", "flow.gamma": 0.5}, "its γ is 1"),
         ({"flow.gamma_initial": 0.3, "flow.gamma_ceiling": 0.1}, "above gamma_ceiling"),
         ({"method": "consistency", "denoise.levels": 1}, "at least 2"),
+        ({"flow.mark_cached": True, "train.augment": 0.1}, "turn one off"),
+        ({"flow.mark_cached": True, "flow.detail_weight": 0, "flow.clean_weight": 0}, "clean im"),
     ],
 )
 def test_a_bad_setting_is_named(dataset, asked, cause):
@@ -65,6 +67,23 @@ def test_one_network_family_follows_the_size_on_any_device(dataset, machine, sid
     network = config.network
     assert (network.kind, network.patch, len(network.blocks)) == ("spectral", patch, levels)
     assert config.conditional and network.attention == (side > 32)
+
+
+@pytest.mark.parametrize(
+    ("asked", "marked"),
+    [
+        ({}, True),
+        ({"train.steps": 100}, False),
+        ({"train.steps": 100_000}, False),
+        ({"method": "ambient"}, False),
+        ({"train.augment": 0.1}, False),
+        ({"preset": "paper-cifar10"}, False),
+    ],
+)
+def test_the_cache_is_marked_where_it_shares_the_detail_with_clean_images(dataset, asked, marked):
+    pool = Pool([dataset(0.6, noisy=5000, clean=50)])
+    asked = {"train.symmetry": "mirror"} | asked
+    assert resolve(asked, pool, CPU, {}).flow.mark_cached == marked
 
 
 def test_a_long_run_takes_smaller_steps(dataset):

@@ -32,6 +32,8 @@ _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
 _MOST_DETAIL_WEIGHT, _USES_OF_A_VIEW = 0.95, 600
 """Clean images teach detail better than the cache, until the network learns them by heart."""
+_MARKED_DETAIL_WEIGHTS = 0.2, 0.8
+"""Below, the clean images are too rare to stand for what is sampled. Above, the cache is."""
 _HEAVY_NOISE = 0.4
 """Under lighter noise the cache keeps more of the detail, and takes more of that share."""
 _LAST_DENOISING_LEVEL = 0.05
@@ -200,13 +202,16 @@ def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
     passes = _EVALUATION_SHARE * min(every, train.steps) * train.batch_size
     samples = int(passes / sizing.passes_of(sample))
     pixels = train.steps * train.batch_size * math.prod(pool.shape[1:])
-    green = min(1.0, _BOOSTED_PIXELS / pixels) * (config.network.kind == "spectral")
+    spectral, (least, most) = config.network.kind == "spectral", _MARKED_DETAIL_WEIGHTS
+    green = min(1.0, _BOOSTED_PIXELS / pixels) * spectral
+    marks = spectral and config.has_cache and not train.augment
     return {
         "sample.boost": round(1 + 0.1 * green, 3),
         "denoise.boost": round(1 + 0.15 * green, 3),
         "train.pretrain_steps": pretrain_steps,
         "flow.round_steps": round_steps,
         "flow.detail_weight": detail_weight,
+        "flow.mark_cached": marks and len(pool.clean) > 0 and least <= detail_weight <= most,
         "flow.gamma": "auto" if len(pool.clean) >= 2 else initial,  # KID needs two.
         "flow.gamma_initial": initial,
         "flow.gamma_ceiling": ceiling,

@@ -140,9 +140,9 @@ class Training(Section):
     """Whether every image is mirrored, or also turned, at random. The network is told."""
     jitter: Share = 0.0
     """The share of uses of a clean image that mirror, shift and zoom it. The network is told."""
-    jitter_zoom: Share = 0.15
+    jitter_zoom: Share = 0.07
     """The most by which jitter zooms, as a logarithm."""
-    jitter_contrast: Share = 0.25
+    jitter_contrast: Share = 0.12
     """The most by which jitter changes contrast, as a logarithm."""
     label_dropout: Share = 0.1
     """The share of images trained on without their class, which guidance needs."""
@@ -167,6 +167,8 @@ class Flow(Section):
     """α, the clean images' share at every noise level."""
     detail_weight: Share = 0.0
     """Their share below σ_n. It fades out over the handover."""
+    mark_cached: bool = False
+    """Whether the network is told which images are the cache's. Sampling asks for the others."""
     handover: Annotated[float, Field(gt=1, le=100)] = 2.0
     """From σ_n to this multiple of it, the noisy images take over."""
     ambient: bool = True
@@ -261,6 +263,10 @@ class Config(Section):
             )
         if self.method == "consistency" and self.denoise.levels < 2:
             raise ValueError("--method consistency follows a path: denoise.levels is at least 2")
+        if self.flow.mark_cached and not (self.flow.detail_weight or self.flow.clean_weight):
+            raise ValueError("flow.mark_cached needs clean images: raise flow.detail_weight")
+        if self.flow.mark_cached and train.augment:
+            raise ValueError("flow.mark_cached takes one of train.augment's labels: turn one off")
         if self.has_cache and train.pretrain_steps > train.steps:
             raise ValueError(
                 f"--steps counts pretraining too: {train.steps} is fewer than the "

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Training
 
+MARK = 2
+"""The label of `warp`'s zoom. A run that does not warp may mark cached images with it."""
 _JITTER_SHIFT = 0.04
 """As a share of the side. A larger one would teach the model the padding."""
 
