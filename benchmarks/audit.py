@@ -21,13 +21,13 @@ import torch
 from PIL import Image, ImageFilter
 
 import sfbd
-from sfbd.data.pixels import to_unit
-from sfbd.data.sources import open_source
+from sfbd.measures.neighbours import Distinct
+from sfbd.pixels import to_unit
 from sfbd.privacy.matching import count_views, match, thumbnails, turn
 from sfbd.privacy.membership import rank_attacks
 from sfbd.privacy.probing import Probes, probe
 from sfbd.privacy.verdict import judge_attacks
-from sfbd.quality.neighbours import Distinct
+from sfbd.sources.source import open_source
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 """From one uint8 C x H x W image to a near copy."""

@@ -8,9 +8,9 @@ import numpy as np
 
 import sfbd
 from benchmarks.quality.rows import Data
-from sfbd.data.labels import image_classes
-from sfbd.data.sources import open_source
-from sfbd.quality.features import load_extractor
+from sfbd.measures.features import load_extractor
+from sfbd.sources.labels import image_classes
+from sfbd.sources.source import open_source
 
 EXTRACTOR = "resnet18"
 PRIVATE = 5000

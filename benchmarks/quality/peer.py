@@ -16,9 +16,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.quality.images import Images
-from sfbd.data.pixels import to_bytes, to_unit
 from sfbd.device import pick_dtype
 from sfbd.memory import keep_freed_memory
+from sfbd.pixels import to_bytes, to_unit
 
 _WARMUP_STEPS, _SAMPLING_BATCH = 50, 50
 

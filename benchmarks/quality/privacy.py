@@ -12,7 +12,7 @@ import numpy as np
 import sfbd
 import sfbd_services
 from benchmarks.quality import images, scores
-from sfbd.quality.audit import audit
+from sfbd.privacy.audit import audit
 
 _SIGMA, _CLEAN, _CONTROLS = 0.2, 50, 1000
 

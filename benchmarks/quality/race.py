@@ -17,9 +17,9 @@ import sfbd_services
 from benchmarks.quality import images, scores
 from benchmarks.quality.peer import Peer, Tuning
 from benchmarks.speed.timing import print_machine
+from sfbd.measures.distances import fid
+from sfbd.measures.features import load_extractor
 from sfbd.output.pictures import grid
-from sfbd.quality.distances import fid
-from sfbd.quality.features import load_extractor
 
 
 class Course(NamedTuple):

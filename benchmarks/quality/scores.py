@@ -3,11 +3,11 @@
 import numpy as np
 
 from benchmarks.quality.images import EXTRACTOR, Images, Public
-from sfbd.data.pixels import to_bytes, to_unit
+from sfbd.measures.copies import copy_rate
+from sfbd.measures.distances import fid
+from sfbd.measures.features import load_extractor
 from sfbd.model.trained import Model
-from sfbd.quality.copies import copy_rate
-from sfbd.quality.distances import fid
-from sfbd.quality.features import load_extractor
+from sfbd.pixels import to_bytes, to_unit
 from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, measure_utility
 
 SAMPLES = 1500

@@ -16,17 +16,17 @@ from benchmarks.speed.echo import train_with_echo
 from benchmarks.speed.recipe import SHAPE
 from benchmarks.speed.runs import Timeline, timed_run
 from benchmarks.speed.timing import note, print_table, seconds_of
-from sfbd.config.resolve import Machine
 from sfbd.config.settings import Settings
 from sfbd.device import pick_device
+from sfbd.training.learner import Learner
+from sfbd.training.pace import measure_pace
+from sfbd.training.resolve import Machine
 from sfbd_services.cache.base import Cache
 from sfbd_services.cache.memory import MemoryCache
 from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.trainer.batches import Batches
 from sfbd_services.trainer.hosting import Hosting
-from sfbd_services.trainer.learner import Learner
-from sfbd_services.trainer.pace import measure_pace
 from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job
 

@@ -30,7 +30,7 @@ from sfbd.data.demo import demo_images
 from sfbd.device import pick_device, pick_dtype
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.output.pictures import save_sheet
-from sfbd_services.compiling import obstacle
+from sfbd.training.compiling import obstacle
 from sfbd_services.trainer.hosting import Hosting
 
 _TOLERANCE = 0.1

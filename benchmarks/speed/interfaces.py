@@ -16,7 +16,7 @@ from benchmarks.speed.timing import seconds_of, steady_seconds
 from harness import Processes, options, wait_for
 from sfbd.config.settings import Settings
 from sfbd.data.dataset import open_dataset
-from sfbd.quality.audit import audit
+from sfbd.privacy.audit import audit
 from sfbd.quality.evaluation import evaluate
 from sfbd.v1 import admin_pb2, admin_pb2_grpc, weights_pb2, weights_pb2_grpc
 from sfbd_services.rpc.connection import ADMIN_FILE, WORKER_FILE, Connection

@@ -22,7 +22,7 @@ from sfbd.networks.winograd import WinogradConv
 from sfbd_services.local.training import train_locally
 from sfbd_services.trainer.flow.board import Role
 from sfbd_services.trainer.hosting import Hosting, Running
-from sfbd_services.trainer.lead.duties import Duties
+from sfbd_services.trainer.lead.step_hooks import StepHooks
 
 SIGMA = 0.2
 
@@ -85,16 +85,16 @@ def timed_run(
 
     @contextmanager
     def watch(run: Running) -> Iterator[None]:
-        config, before_step, after_step = run.config, Duties.before_step, Duties.after_step
+        config, before_step, after_step = run.config, StepHooks.before_step, StepHooks.after_step
         timeline.batch_size = config.train.batch_size
 
-        def timed_before_step(duties: Duties) -> None:
-            before_step(duties)
+        def timed_before_step(hooks: StepHooks) -> None:
+            before_step(hooks)
             step = next(reversed(timeline.began))
             timeline.waited[step] = clock() - timeline.began[step]
 
-        def timed_after_step(duties: Duties, taken: int) -> None:
-            after_step(duties, taken)
+        def timed_after_step(hooks: StepHooks, taken: int) -> None:
+            after_step(hooks, taken)
             timeline.began[taken] = clock()
             if taken == until:
                 run.inbox.stop("the benchmark has its figures")
@@ -105,7 +105,7 @@ def timed_run(
         wait_for(lambda: run.seats[Role.DENOISER]() or not config.has_cache)
         wait_for(lambda: run.seats[Role.EVALUATOR]() or not config.eval.every)
         timeline.began[run.status().step] = clock()
-        with patch.multiple(Duties, before_step=timed_before_step, after_step=timed_after_step):
+        with patch.multiple(StepHooks, before_step=timed_before_step, after_step=timed_after_step):
             yield
 
     train([dataset], out, settings, replace(hosting, companions=[watch]))

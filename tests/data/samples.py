@@ -10,7 +10,7 @@ import pydicom
 from PIL import Image
 
 from sfbd.data.dataset import open_dataset
-from sfbd.data.sources import open_source
+from sfbd.sources.source import open_source
 
 
 def photos(count, height=16, width=16, seed=0):

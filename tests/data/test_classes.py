@@ -13,8 +13,8 @@ import pytest
 from data.samples import encoded, photos, read, save, save_all, stored_classes
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset
-from sfbd.data.labels import image_classes
-from sfbd.data.sources import open_source
+from sfbd.sources.labels import image_classes
+from sfbd.sources.source import open_source
 
 PHOTOS = photos(12)
 

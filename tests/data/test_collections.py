@@ -10,7 +10,7 @@ import pytest
 from data.samples import encoded, nearest, photos, read, save, save_all
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset
-from sfbd.data.sources import open_source
+from sfbd.sources.source import open_source
 
 NAMES = ["cat/A.JPG", "cat/deep/er/b.jpeg", "cat/my café.png", "dog/c.PNG", "loose.png"]
 CLUTTER = ["cat/._A.JPG", "__MACOSX/cat/A.JPG", ".DS_Store", "Thumbs.db", "notes.txt", "LICENSE"]

@@ -15,10 +15,11 @@ from PIL import Image
 
 from data.samples import nearest, photos, save, save_all
 from sfbd import SfbdError, corrupt
-from sfbd.data import intake, writer
+from sfbd.data import writer
 from sfbd.data.dataset import open_dataset
 from sfbd.data.noise import GRID, Randomness
-from sfbd.data.pixels import to_bytes
+from sfbd.pixels import to_bytes
+from sfbd.sources import intake
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from PIL import Image, PngImagePlugin
 
 from data.samples import difference, encoded, photos, png, read, save, save_all
 from sfbd import SfbdError, corrupt
-from sfbd.data.sources import open_source
+from sfbd.sources.source import open_source
 
 PHOTO = photos(1, 12, 20)[0]
 

@@ -8,7 +8,7 @@ from sfbd import SfbdError
 from sfbd.data.dataset import open_dataset
 from sfbd.data.demo import demo_images
 from sfbd.data.importing import import_noisy
-from sfbd.data.pixels import to_bytes, to_unit
+from sfbd.pixels import to_bytes, to_unit
 
 CLOTHES = to_unit(demo_images()[0][:200])
 

@@ -6,7 +6,7 @@ import pytest
 from data.samples import nearest, photos, save, save_all
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset
-from sfbd.data.repeats import near_copies
+from sfbd.sources.repeats import near_copies
 
 
 @pytest.fixture

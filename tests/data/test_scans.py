@@ -15,7 +15,7 @@ from data.samples import difference, photos, read, save_dicom
 from sfbd import corrupt
 from sfbd.data.dataset import open_dataset
 from sfbd.data.importing import import_noisy
-from sfbd.data.sources import open_source
+from sfbd.sources.source import open_source
 
 RAMP = np.tile(np.arange(16, dtype=np.uint16) * 273, (16, 1))
 LOSSLESS = partial(imagecodecs.jpeg8_encode, lossless=True, bitspersample=12)

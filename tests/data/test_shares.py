@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from data.samples import nearest, photos, read, save_all
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset, reading_options
-from sfbd.data.labels import image_classes
-from sfbd.data.pixels import to_bytes
 from sfbd.data.shares import evenly_first, held_out
-from sfbd.data.sources import open_source
+from sfbd.pixels import to_bytes
+from sfbd.sources.labels import image_classes
+from sfbd.sources.source import open_source
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from data.samples import photos, save, save_all, stored_classes
 from sfbd import SfbdError, corrupt
-from sfbd.data.labels import image_classes
-from sfbd.data.readers.entries import LabelOptions
-from sfbd.data.sources import open_source
+from sfbd.sources.entries import LabelOptions
+from sfbd.sources.labels import image_classes
+from sfbd.sources.source import open_source
 
 LABELS = ["NA", "cat, big; old", None, "007", "café"]
 HEAD = "file_name,label\n"

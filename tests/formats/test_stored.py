@@ -9,7 +9,7 @@ import pytest
 import sfbd
 from harness import saved, train
 from sfbd.data.dataset import open_dataset
-from sfbd.data.pixels import to_bytes
+from sfbd.pixels import to_bytes
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
 pytestmark = pytest.mark.parametrize("stored", [Path(__file__).parent / "format-1"])

@@ -13,11 +13,11 @@ import torch
 from torch._dynamo.testing import CompileCounter
 
 from harness.tiny import TINY
-from sfbd.config.resolve import Machine, resolve
 from sfbd.model.files import ModelSpec
 from sfbd.training.batch import read_batch
 from sfbd.training.batch_plan import plan_step
-from sfbd_services.trainer.learner import Learner
+from sfbd.training.learner import Learner
+from sfbd.training.resolve import Machine, resolve
 from sfbd_services.trainer.ranks import Ranks, join_ranks
 from sfbd_services.trainer.run.job import open_pool
 

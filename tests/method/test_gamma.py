@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sfbd import SfbdError
-from sfbd.flow.gamma import GammaController, parse_gamma
+from sfbd.config.gamma import parse_gamma
+from sfbd.flow.gamma import GammaController
 from sfbd.flow.schedule import Refresh, Rounds
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)

@@ -9,6 +9,7 @@ from sfbd.config.schema import Network, Scale
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pool import ImageSet, Pool
 from sfbd.data.spectrum import cosines, fit_spectrum, transform
+from sfbd.data.symmetry import find_symmetry
 from sfbd.diffusion.precondition import build_predictor
 
 SHAPE = 1, 12, 16
@@ -69,12 +70,12 @@ def test_a_clean_set_that_two_sites_share_counts_once(tmp_path):
 def test_symmetry_is_read_from_where_things_usually_are(marked, symmetry):
     images = 0.3 * np.random.default_rng(0).standard_normal((300, 1, 8, 8))
     images[:, 0, *marked] += 1
-    assert ImageSet([images], np.zeros(300), np.full(300, -1)).symmetry == symmetry
+    assert find_symmetry(ImageSet.of(images, np.full(300, -1))) == symmetry
 
 
 def test_horizons_show_an_upright_that_the_mean_image_does_not():
     random = np.random.default_rng(0)
     images = random.standard_normal((300, 1, 16, 24)) + random.standard_normal((300, 1, 16, 1))
-    assert ImageSet([images], np.zeros(300), np.full(300, -1)).symmetry == "mirror"
+    assert find_symmetry(ImageSet.of(images, np.full(300, -1))) == "mirror"
     plain = random.standard_normal((300, 1, 16, 24))
-    assert ImageSet([plain], np.zeros(300), np.full(300, -1)).symmetry == "turns"
+    assert find_symmetry(ImageSet.of(plain, np.full(300, -1))) == "turns"

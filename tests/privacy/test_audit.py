@@ -10,11 +10,11 @@ import sfbd
 from benchmarks.audit import jpeg, plant
 from harness.in_process import run
 from sfbd.data.dataset import open_dataset
-from sfbd.data.pixels import to_bytes
 from sfbd.errors import SfbdError
 from sfbd.output.pictures import save_sheet
-from sfbd.quality import audit as auditing
-from sfbd.quality.audit import audit
+from sfbd.pixels import to_bytes
+from sfbd.privacy import audit as auditing
+from sfbd.privacy.audit import audit
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from sfbd.data.pixels import to_unit
 from sfbd.errors import SfbdError
-from sfbd.quality.classifier import balanced_accuracy, train_classifier
+from sfbd.measures.classifier import balanced_accuracy, train_classifier
+from sfbd.pixels import to_unit
 
 
 def shades(shape, count=40):

@@ -8,8 +8,8 @@ from harness import train
 from sfbd import SfbdError
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pool import Pool
+from sfbd.privacy.audit import audit
 from sfbd.privacy.guard import Leak, Verdict
-from sfbd.quality.audit import audit
 
 # Random images have nothing in common, so a network can only learn them by heart.
 MEMORISING = {

@@ -11,15 +11,15 @@ import torch
 import sfbd
 from data.samples import save_all
 from harness.in_process import run
-from sfbd.data.pixels import to_unit
 from sfbd.diffusion.precondition import Predictor
+from sfbd.pixels import to_unit
 from sfbd.privacy import membership
 from sfbd.privacy.attacks import attack_scores
+from sfbd.privacy.audit import audit
 from sfbd.privacy.probing import Probes
 from sfbd.privacy.ranking import rank
 from sfbd.privacy.report import render_report
 from sfbd.privacy.verdict import judge
-from sfbd.quality.audit import audit
 
 MEMBERS, CONTROL, OTHERS = slice(100), slice(100, 500), slice(2000, None)
 

@@ -12,12 +12,12 @@ from PIL import Image
 from benchmarks.audit import jpeg, plant
 from harness.in_process import run, untrained_model
 from sfbd.errors import SfbdError
+from sfbd.measures import inputs
+from sfbd.measures.copies import copy_rate
+from sfbd.measures.distances import fid, kid, pixel_distance
+from sfbd.measures.features import load_extractor
 from sfbd.model.trained import load
-from sfbd.quality import inputs
-from sfbd.quality.copies import copy_rate
-from sfbd.quality.distances import fid, kid, pixel_distance
 from sfbd.quality.evaluation import evaluate
-from sfbd.quality.features import load_extractor
 
 
 @pytest.fixture(scope="module")

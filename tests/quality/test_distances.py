@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from torch_fidelity.metric_kid import KEY_METRIC_KID_MEAN, kid_features_to_metric
 from torch_fidelity.metric_prc import calculate_precision_recall_full
 
-from sfbd.data.pixels import to_unit
 from sfbd.errors import SfbdError
-from sfbd.quality import distances
-from sfbd.quality.copies import copy_rate
-from sfbd.quality.distances import Moments, fid, kid, pixel_distance, precision_recall
-from sfbd.quality.neighbours import Nearest
+from sfbd.measures import distances
+from sfbd.measures.copies import copy_rate
+from sfbd.measures.distances import Moments, fid, kid, pixel_distance, precision_recall
+from sfbd.measures.neighbours import Nearest
+from sfbd.pixels import to_unit
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
 counts = st.integers(2, 60)

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from benchmarks.audit import blur, noise, plant
 from sfbd.errors import SfbdError
-from sfbd.quality import weights
-from sfbd.quality.distances import kid
-from sfbd.quality.features import default_extractor, load_extractor
-from sfbd.quality.weights import fetch_weights
+from sfbd.measures import weights
+from sfbd.measures.distances import kid
+from sfbd.measures.features import default_extractor, load_extractor
+from sfbd.measures.weights import fetch_weights
 
 
 def pattern(side: int) -> np.ndarray:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 from unittest.mock import patch
 
 from sfbd_services.trainer.hosting import Companion, Running
-from sfbd_services.trainer.lead.duties import Duties
+from sfbd_services.trainer.lead.step_hooks import StepHooks
 from sfbd_services.trainer.shared.inbox import Save
 
 
@@ -13,14 +13,14 @@ def after_step(step: int, action: Callable[[Running], object]) -> Companion:
     """Call `action` on the training thread after `step` steps, before it reads its inbox."""
 
     def install(running: Running) -> AbstractContextManager[object]:
-        original = Duties.after_step
+        original = StepHooks.after_step
 
-        def hooked(duties: Duties, taken: int) -> None:
+        def hooked(hooks: StepHooks, taken: int) -> None:
             if taken == step:
                 action(running)
-            original(duties, taken)
+            original(hooks, taken)
 
-        return patch.object(Duties, "after_step", hooked)
+        return patch.object(StepHooks, "after_step", hooked)
 
     return install
 

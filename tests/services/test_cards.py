@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 
 from harness import TINY
 from sfbd import corrupt
-from sfbd.config.resolve import Machine, resolve
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelSpec
 from sfbd.model.trained import Model
+from sfbd.training.resolve import Machine, resolve
 from sfbd_services.cli import app
 from sfbd_services.trainer.run.job import open_pool
 

@@ -12,9 +12,9 @@ from harness import Training, make_dataset, saved, train, wait_for
 from services.steering import after_step, save_at, stop_at
 from sfbd import SfbdError, load
 from sfbd.model.files import ModelFiles
+from sfbd.training.learner import Learner
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.trainer.flow.store import Store
-from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.run import saver
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint, read_checkpoint
 from sfbd_services.trainer.shared.inbox import Save

@@ -10,9 +10,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sfbd import corrupt
-from sfbd.config.resolve import Machine, resolve
 from sfbd.device import inference_batch
 from sfbd.diffusion.precondition import build_predictor
+from sfbd.training.resolve import Machine, resolve
 from sfbd_services.trainer.run.job import open_pool
 
 

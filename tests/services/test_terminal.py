@@ -10,7 +10,7 @@ import torch
 from services.commands import job, last_line, one_line
 from sfbd.model.files import ModelFiles
 from sfbd.model.trained import Model
-from sfbd.output.text import printable
+from sfbd.text import printable
 
 ENCODING = """
 import sys

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from sfbd.config.resolve import Machine, resolve
 from sfbd.data.pool import Pool
 from sfbd.diffusion.augment import MARK
 from sfbd.training.batch import read_batch
 from sfbd.training.batch_plan import CACHED, CLEAN, NOISY, Plan, plan_step
 from sfbd.training.objective import batch_losses
+from sfbd.training.resolve import Machine, resolve
 
 PRETRAINING, LATER = 0, 10
 CACHE_ONLY = {"flow__ambient": False, "flow__detail_weight": 0}

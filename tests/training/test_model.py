@@ -13,10 +13,10 @@ from harness import make_dataset, train
 from harness.in_process import command
 from sfbd import SfbdError
 from sfbd.data.dataset import open_dataset
-from sfbd.data.labels import image_classes
-from sfbd.data.pixels import to_bytes
-from sfbd.data.sources import open_source
 from sfbd.model.files import ModelFiles
+from sfbd.pixels import to_bytes
+from sfbd.sources.labels import image_classes
+from sfbd.sources.source import open_source
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,10 @@ import pytest
 import typer
 
 from recipes.reproduce import METHODS, SETTINGS, commands
-from sfbd.config.resolve import Machine, resolve
 from sfbd.config.settings import gather, read_pair
 from sfbd.data.pool import Pool
 from sfbd.training.optimizer import learning_rate_share
+from sfbd.training.resolve import Machine, resolve
 from sfbd_services.cli import app
 
 

@@ -9,11 +9,11 @@ import torch
 import sfbd
 from harness import TINY, saved, train
 from sfbd import SfbdError
-from sfbd.config.resolve import Machine, resolve
-from sfbd.data.pixels import to_unit
 from sfbd.data.pool import Pool
 from sfbd.model.files import ModelSpec
 from sfbd.model.trained import Model
+from sfbd.pixels import to_unit
+from sfbd.training.resolve import Machine, resolve
 
 LEARNS = {"train.steps": 120, "train.pretrain_steps": 40, "train.batch_size": 16}
 LEARNS |= {"flow.round_steps": 20, "flow.task_size": 64, "sample.levels": 8}

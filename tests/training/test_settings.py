@@ -4,11 +4,11 @@ import pytest
 
 from sfbd import SfbdError
 from sfbd.config.reference import reference
-from sfbd.config.request import Request
-from sfbd.config.resolve import Machine, resolve
 from sfbd.config.settings import gather, read_pair, settings_of, toml_lines
-from sfbd.config.sizing import Pace
 from sfbd.data.pool import Pool
+from sfbd.training.request import Request
+from sfbd.training.resolve import Machine, resolve
+from sfbd.training.sizing import Pace
 from sfbd_services.trainer.run.job import Job
 
 CPU, GPU = Machine(gpu=False), Machine(gpu=True)

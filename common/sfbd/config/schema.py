@@ -1,4 +1,4 @@
-"""Every setting of a run. `sfbd.config.resolve` fills in those whose default depends on the job.
+"""Every setting of a run. `sfbd.training.resolve` fills in those whose default depends on the job.
 
 The docstring of each field is its entry in docs/settings.md.
 """
@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from sfbd.config.gamma import parse_gamma
 from sfbd.errors import SfbdError
-from sfbd.flow.gamma import parse_gamma
 
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Natural = Annotated[int, Field(ge=0, le=2**31 - 1)]
@@ -201,7 +201,7 @@ class Flow(Section):
             )
 
 
-class Evaluation(Section):
+class EvalSettings(Section):
     every: Natural = 0
     """Steps between evaluations. 0 is none."""
     samples: Annotated[int, Field(ge=2, le=10_000)] = 128
@@ -247,7 +247,7 @@ class Config(Section):
     flow: Flow = Flow()
     denoise: Solver = Solver()
     sample: Sampler = Sampler()
-    eval: Evaluation = Evaluation()
+    eval: EvalSettings = EvalSettings()
     privacy: Privacy = Privacy()
     checkpoint: Checkpoints = Checkpoints()
 

@@ -1,1 +1,1 @@
-"""Image readers, corruption and the dataset format."""
+"""Corruption, the dataset format and the pool."""

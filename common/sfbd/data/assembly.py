@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from sfbd.data.dataset import UNLABELLED, Noise, Origin
-from sfbd.data.intake import Intake, identity
-from sfbd.data.labels import choose_classes, encode, settle_labels
+from sfbd.data.dataset import Noise, Origin
 from sfbd.data.noise import Randomness
-from sfbd.data.pixels import to_bytes
 from sfbd.data.selection import Plan, check_readable, check_redundancy, groups_of, without_repeats
 from sfbd.data.shares import evenly_first, held_out
-from sfbd.data.sources import Source
 from sfbd.data.summary import Summary
 from sfbd.data.writer import Part, spool_beside, write_dataset, write_test_set
 from sfbd.errors import SfbdError
 from sfbd.output.staging import new_output
+from sfbd.pixels import to_bytes
+from sfbd.sources.intake import Intake, identity
+from sfbd.sources.labels import UNLABELLED, choose_classes, encode, settle_labels
+from sfbd.sources.source import Source
 
 
 def digest(pixels: np.ndarray) -> bytes:

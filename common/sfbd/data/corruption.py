@@ -6,16 +6,16 @@ from functools import partial
 from pathlib import Path
 
 from sfbd.data.assembly import assemble
-from sfbd.data.labels import label_options
 from sfbd.data.noise import Randomness, add_noise, check_sigma
-from sfbd.data.readers.listings import Labels, SourceLike
-from sfbd.data.scales import Range
 from sfbd.data.selection import Plan
-from sfbd.data.sources import Progress, Size, open_source
 from sfbd.data.summary import Summary
 from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
 from sfbd.output.staging import check_output
+from sfbd.sources.labels import label_options
+from sfbd.sources.readers.listings import Labels, SourceLike
+from sfbd.sources.scales import Range
+from sfbd.sources.source import Progress, Size, open_source
 
 
 def corrupt(

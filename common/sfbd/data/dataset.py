@@ -10,15 +10,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
-from sfbd.data.readers.entries import Kind
-from sfbd.data.scales import Range, deep_range
 from sfbd.errors import SfbdError
+from sfbd.output.staging import MANIFEST
+from sfbd.sources.entries import Kind
+from sfbd.sources.scales import Range, deep_range
 
 FORMAT = 2
-MANIFEST = "dataset.json"
 PIXEL_TYPE = np.dtype("<f2")
 LABEL_TYPE = np.dtype("<i4")
-UNLABELLED = -1
 
 Noise = Literal["secure", "seeded", "imported"]
 
@@ -65,6 +64,8 @@ class Dataset:
     noisy_labels: np.ndarray | None
     """Indices into `classes`, or -1 for an image with no label. None if there are no classes."""
     clean_labels: np.ndarray | None
+    people: np.ndarray
+    """A number for the person whom each noisy image shows."""
     classes: tuple[str, ...]
     shape: tuple[int, int, int]
     fingerprint: str
@@ -117,6 +118,7 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         clean=images("clean"),
         noisy_labels=labels("noisy"),
         clean_labels=labels("clean"),
+        people=np.arange(manifest.counts.get("noisy", 0)),
         classes=manifest.classes,
         shape=manifest.shape,
         fingerprint=fingerprint,

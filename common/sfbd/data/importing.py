@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from sfbd.data.assembly import assemble
-from sfbd.data.labels import label_options
 from sfbd.data.noise import Randomness, check_sigma
-from sfbd.data.readers.listings import Labels, SourceLike
-from sfbd.data.scales import Range
 from sfbd.data.selection import Plan
-from sfbd.data.sources import Progress, Source, open_source
 from sfbd.data.summary import Summary
 from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
+from sfbd.sources.labels import label_options
+from sfbd.sources.readers.listings import Labels, SourceLike
+from sfbd.sources.scales import Range
+from sfbd.sources.source import Progress, Source, open_source
 
 _PATCH = 4
 _TOLERANCE = 0.1

@@ -4,9 +4,9 @@ import os
 
 import numpy as np
 
-from sfbd.data.pixels import is_grey
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_SIGMA, MIN_SIGMA
+from sfbd.pixels import is_grey
 
 GRID = 2.0**-10
 """Noisy values are multiples of this. Near zero, float16 is fine enough to show how the float32

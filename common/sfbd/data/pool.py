@@ -6,18 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch.nn import functional as F
 
-from sfbd.config.schema import Method, Scale, Symmetry
+from sfbd.config.schema import Method, Scale
 from sfbd.data.dataset import Dataset
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 
 _SURVEY_VALUES = 1 << 22
-_SYMMETRY_SIDE, _SYMMETRY_IMAGES = 8, 1365
-_MOST_ASYMMETRY = 0.13
-"""Of what a flip changes in an image, the share that it may change in the class's mean."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +22,17 @@ class ImageSet:
     parts: Sequence[np.ndarray]
     sigmas: np.ndarray
     labels: np.ndarray
+    people: np.ndarray
+    """Each image's person, as a number that no other dataset uses."""
+    sites: np.ndarray
+    """Each image's dataset, as an index into `Pool.datasets`."""
+
+    @classmethod
+    def of(cls, images: np.ndarray, labels: np.ndarray, sigma: float = 0.0) -> "ImageSet":
+        """One array, in which each image is a person."""
+        count = len(images)
+        sigmas = np.full(count, sigma, np.float32)
+        return cls([images], sigmas, labels, np.arange(count), np.zeros(count, int))
 
     def __len__(self) -> int:
         return len(self.sigmas)
@@ -56,42 +62,6 @@ class ImageSet:
         variance = np.average(np.square(values - mean).mean(1) - noise, weights=weights)
         return Scale(mean=round(mean, 3), sigma_data=round(max(variance, 0.02**2) ** 0.5, 3))
 
-    @cached_property
-    def symmetry(self) -> Symmetry:
-        """The flips and turns that leave every class as it is on average, but for chance."""
-        count = min(len(self), _SYMMETRY_IMAGES)
-        indices = np.arange(count) * len(self) // count
-        parts = np.split(indices, range(64, count, 64))
-        sketches = (_sketch(torch.from_numpy(self.read(part)).float()) for part in parts)
-        coarse, lean = map(np.concatenate, zip(*sketches, strict=True))
-        labels = self.labels[indices] + 1
-        sizes = np.bincount(labels)
-
-        def cancel(gaps: np.ndarray) -> bool:
-            gaps = gaps.reshape(count, -1)
-            sums = np.zeros((len(sizes), gaps.shape[1]))
-            np.add.at(sums, labels, gaps)
-            # The products of two images of one class: an unbiased square of the class's mean gap.
-            products = np.square(sums).sum(1) - np.bincount(labels, np.square(gaps).sum(1))
-            shared = (products / (sizes - 1).clip(min=1)).sum()
-            return bool(shared < _MOST_ASYMMETRY * np.square(gaps).sum())
-
-        if not cancel(coarse[..., ::-1] - coarse):
-            return "none"
-        gaps = coarse[..., ::-1, :] - coarse, coarse.swapaxes(2, 3) - coarse, lean
-        return "turns" if all(map(cancel, gaps)) else "mirror"
-
-
-def _sketch(images: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Each image made coarse, and how far its edges lean towards the horizontal, from -1 to 1.
-
-    Photographs have an upright that their mean image hardly shows, and their horizons do.
-    """
-    squares = F.avg_pool2d(images, max(1, min(images.shape[2:]) // _SYMMETRY_SIDE)).double()
-    level, plumb = (squares.diff(dim=axis).square().mean((1, 2, 3)) for axis in (2, 3))
-    lean = ((level - plumb) / (level + plumb)).nan_to_num()
-    return F.adaptive_avg_pool2d(images, _SYMMETRY_SIDE).double().numpy(), lean.numpy()
-
 
 class Pool:
     """Noisy images are in order of rising σ, and an image's index is its slot in the cache.
@@ -116,16 +86,19 @@ class Pool:
         label_of = {name: label for label, name in enumerate(names)}
 
         def join(rows: Sequence[slice | np.ndarray], *, clean: bool = False) -> ImageSet:
-            parts, sigmas, labels = [], [], []
-            for dataset, chosen in zip(datasets, rows, strict=True):
+            parts, sigmas, labels, people, sites = [], [], [], [], []
+            for site, (dataset, chosen) in enumerate(zip(datasets, rows, strict=True)):
                 parts.append((dataset.clean if clean else dataset.noisy)[chosen])
                 sigmas.append(np.full(len(parts[-1]), 0 if clean else dataset.sigma, np.float32))
+                persons = np.arange(len(dataset.clean)) if clean else dataset.people
+                people.append(persons[chosen].astype(np.int64) * len(datasets) + site)
+                sites.append(np.full(len(parts[-1]), site))
                 own = dataset.clean_labels if clean else dataset.noisy_labels
                 if own is None or not names:
                     labels.append(np.full(len(parts[-1]), -1))
                 else:
                     labels.append(np.array([*map(label_of.get, dataset.classes), -1])[own[chosen]])
-            return ImageSet(parts, np.concatenate(sigmas), np.concatenate(labels))
+            return ImageSet(parts, *map(np.concatenate, (sigmas, labels, people, sites)))
 
         # A dataset's order is random, so its last images are a fair sample.
         ends = [len(d.noisy) - hold_out * len(d.noisy) // self.private for d in datasets]

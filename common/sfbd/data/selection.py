@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sfbd.data.intake import Intake
-from sfbd.data.readers.entries import Labelling, LabelOptions
-from sfbd.data.repeats import near_copies, spaced_slices
-from sfbd.data.sources import Source
-from sfbd.data.wording import printable, some
 from sfbd.errors import SfbdError
+from sfbd.sources.entries import Labelling, LabelOptions
+from sfbd.sources.intake import Intake
+from sfbd.sources.repeats import near_copies, spaced_slices
+from sfbd.sources.source import Source
+from sfbd.text import printable, some
 
 _SMALL_SHARE = 0.02
 _FEW = 3

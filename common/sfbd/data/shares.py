@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from sfbd.data.dataset import UNLABELLED
 from sfbd.errors import SfbdError
+from sfbd.sources.labels import UNLABELLED
 
 
 def held_out(labels: np.ndarray, groups: Sequence[Hashable], share: float) -> np.ndarray:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sfbd.data.dataset import Origin
-from sfbd.data.readers.entries import Kind
-from sfbd.data.scales import Range
-from sfbd.data.wording import printable, some
+from sfbd.sources.entries import Kind
+from sfbd.sources.scales import Range
+from sfbd.text import printable, some
 
 _CLASSES_SHOWN = 30
 

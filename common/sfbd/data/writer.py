@@ -15,11 +15,11 @@ from typing import IO
 import numpy as np
 
 from sfbd.data.dataset import LABEL_TYPE, MANIFEST, PIXEL_TYPE, Manifest, Origin
-from sfbd.data.pixels import to_bytes
-from sfbd.data.readers.arrays import FITTED
-from sfbd.data.sources import Source
 from sfbd.errors import SfbdError
 from sfbd.output.staging import check_output, new_output
+from sfbd.pixels import to_bytes
+from sfbd.sources.readers.arrays import FITTED
+from sfbd.sources.source import Source
 
 _CHUNK_BYTES = 8 << 20
 

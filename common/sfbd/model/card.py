@@ -5,7 +5,7 @@ from typing import Any
 
 from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
-from sfbd.output.text import printable
+from sfbd.text import printable
 
 _METHODS = {
     "online": "Online SFBD",

@@ -16,7 +16,6 @@ from pydantic import ValidationError
 from torch import Tensor
 
 from sfbd.config.schema import Sampler
-from sfbd.data.pixels import to_bytes
 from sfbd.device import inference_batch, out_of_memory, pick_device, pick_dtype
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.diffusion.solvers import Noise
@@ -24,6 +23,7 @@ from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 from sfbd.model.files import WEIGHTS, ModelFiles, ModelSpec
 from sfbd.model.sampling import generate, restore
+from sfbd.pixels import to_bytes
 
 _CLASSES_NAMED = 20
 

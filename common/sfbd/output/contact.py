@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sfbd.data.pixels import to_bytes
 from sfbd.output.pictures import save_sheet
-from sfbd.output.text import printable
+from sfbd.pixels import to_bytes
+from sfbd.text import printable
 
 _MOST_CLASSES, _IMAGES_A_CLASS, _LONGEST_NAME = 50, 10, 80
 

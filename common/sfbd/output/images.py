@@ -12,9 +12,9 @@ from typing import IO, Literal
 import numpy as np
 from PIL import Image
 
-from sfbd.data.pixels import to_bytes
 from sfbd.errors import SfbdError
 from sfbd.output.staging import new_output
+from sfbd.pixels import to_bytes
 
 Format = Literal["png", "png16", "tiff"]
 

@@ -11,6 +11,8 @@ from sfbd.errors import SfbdError
 
 MODEL_WEIGHTS = "model.safetensors"
 """The file that marks a folder as a model."""
+MANIFEST = "dataset.json"
+"""And as a dataset."""
 
 
 def check_outside_models(out: Path) -> None:

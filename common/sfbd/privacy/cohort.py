@@ -8,13 +8,13 @@ import numpy as np
 
 from sfbd.data.assembly import digest
 from sfbd.data.dataset import PIXEL_TYPE, Dataset
-from sfbd.data.labels import read_labels
-from sfbd.data.pixels import to_bytes
-from sfbd.data.readers.entries import LabelOptions
-from sfbd.data.sources import Source, stacked
+from sfbd.measures.inputs import batch_size
+from sfbd.measures.neighbours import Distinct
+from sfbd.pixels import to_bytes
 from sfbd.privacy.matching import thumbnails
-from sfbd.quality.inputs import batch_size
-from sfbd.quality.neighbours import Distinct
+from sfbd.sources.entries import LabelOptions
+from sfbd.sources.labels import read_labels
+from sfbd.sources.source import Source, stacked
 
 
 @dataclass(frozen=True)

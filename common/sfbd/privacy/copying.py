@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from sfbd.data.pixels import to_bytes
-from sfbd.data.sources import Progress
+from sfbd.measures.copies import stands_out
+from sfbd.measures.features import Extractor
+from sfbd.measures.neighbours import Nearest
+from sfbd.pixels import to_bytes
 from sfbd.privacy.cohort import Cohort
 from sfbd.privacy.matching import count_views, match, thumbnails, turn
-from sfbd.quality.copies import stands_out
-from sfbd.quality.features import Extractor
-from sfbd.quality.neighbours import Nearest
+from sfbd.sources.source import Progress
 
 EXACT_DISTANCE = 0.02
 """Nearer than this is the very same picture, which likeness does not explain."""

@@ -8,9 +8,9 @@ import torch
 import torch.nn.functional as F
 
 from sfbd.data.dataset import Dataset
-from sfbd.data.pixels import to_unit
-from sfbd.quality.inputs import in_batches
-from sfbd.quality.neighbours import Nearest
+from sfbd.measures.inputs import in_batches
+from sfbd.measures.neighbours import Nearest
+from sfbd.pixels import to_unit
 
 _TRACING_SIDE = 16
 _LAYOUT_IMAGES = 2000

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from sfbd.data.sources import Progress
 from sfbd.errors import SfbdError
+from sfbd.sources.source import Progress
 
 MIN_SIDE = 8
 WORKING_SIDE = 64

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from sfbd.data.assembly import digest
-from sfbd.data.labels import choose_classes, encode, read_labels
 from sfbd.data.noise import Randomness, add_noise
-from sfbd.data.pixels import to_bytes
-from sfbd.data.readers.entries import LabelOptions
-from sfbd.data.sources import Progress, Source
 from sfbd.errors import SfbdError
 from sfbd.output.pictures import save_sheet
 from sfbd.output.staging import new_output
+from sfbd.pixels import to_bytes
+from sfbd.sources.entries import LabelOptions
+from sfbd.sources.labels import choose_classes, encode, read_labels
+from sfbd.sources.source import Progress, Source
 
 _SAMPLE_IMAGES = 1000
 _SAMPLE_VALUES = 1 << 24
@@ -111,7 +111,7 @@ class _Exam:
             return None
         # Imported here, since torch takes longer to load than all the rest takes to run.
         from sfbd.device import pick_device
-        from sfbd.quality.classifier import balanced_accuracy, train_classifier
+        from sfbd.measures.classifier import balanced_accuracy, train_classifier
 
         classifier = train_classifier(
             images[self._taught],

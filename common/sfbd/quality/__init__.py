@@ -1,1 +1,1 @@
-"""Features, distances between image sets, and memorisation."""
+"""Whether samples are good."""

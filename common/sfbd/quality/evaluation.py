@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from sfbd.data.dataset import Dataset, reading_options
-from sfbd.data.labels import image_classes
-from sfbd.data.pixels import to_bytes, to_unit
-from sfbd.data.readers.listings import SourceLike
-from sfbd.data.sources import Progress, Size
 from sfbd.device import pick_device
-from sfbd.quality import distances
-from sfbd.quality.copies import CopyCounter
-from sfbd.quality.features import default_extractor, load_extractor
-from sfbd.quality.inputs import GPU_SAMPLES, Samples, batch_size, in_batches, skipped
+from sfbd.measures import distances
+from sfbd.measures.copies import CopyCounter
+from sfbd.measures.features import default_extractor, load_extractor
+from sfbd.measures.inputs import GPU_SAMPLES, Samples, batch_size, in_batches, skipped
+from sfbd.pixels import to_bytes, to_unit
 from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, Utility, measure_utility, shared_classes
+from sfbd.sources.labels import image_classes
+from sfbd.sources.readers.listings import SourceLike
+from sfbd.sources.source import Progress, Size
 
 MAX_PIXEL_VALUES = 4096
 """The pixel distance needs matrices with this many rows: 64x64 in grey, 36x36 in colour."""

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 from sfbd.data.pool import ImageSet
-from sfbd.data.sources import Progress
+from sfbd.data.symmetry import find_symmetry
 from sfbd.errors import SfbdError
-from sfbd.quality.classifier import train_classifier
+from sfbd.measures.classifier import train_classifier
+from sfbd.sources.source import Progress
 
 SAMPLES_A_CLASS = 400
 _STEPS = 1000
@@ -105,4 +106,4 @@ def _indexed(given: Labelled, label_of: dict[str, int]) -> tuple[np.ndarray, np.
 
 
 def _has_no_upright(images: np.ndarray, labels: np.ndarray) -> bool:
-    return ImageSet([images], np.zeros(len(labels)), labels).symmetry == "turns"
+    return find_symmetry(ImageSet.of(images, labels)) == "turns"

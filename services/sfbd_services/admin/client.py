@@ -9,8 +9,8 @@ from typing import Any
 
 import grpc
 
+from sfbd.config.gamma import parse_gamma
 from sfbd.errors import SfbdError
-from sfbd.flow.gamma import parse_gamma
 from sfbd.v1 import admin_pb2
 from sfbd.v1.admin_pb2_grpc import AdminStub
 from sfbd_services.rpc.connection import ADMIN_FILE, STATUS_FILE, Connection

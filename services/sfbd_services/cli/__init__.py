@@ -10,7 +10,7 @@ import typer
 
 from sfbd.errors import SfbdError
 from sfbd.memory import keep_freed_memory
-from sfbd.output.text import printable
+from sfbd.text import printable
 from sfbd_services.cli import (
     admin,
     audit,

@@ -79,7 +79,7 @@ def audit(
 
     Exits with 0 for a pass, 3 for a leak and 4 for no verdict.
     """
-    from sfbd.quality import audit as auditing
+    from sfbd.privacy import audit as auditing
 
     with progress_bar() as progress:
         result = auditing.audit(

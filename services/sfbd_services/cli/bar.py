@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sfbd.data.sources import Progress
+    from sfbd.sources.source import Progress
 
 
 @contextmanager

@@ -44,9 +44,9 @@ def demo(
 
     from sfbd.config.settings import gather
     from sfbd.data.dataset import open_dataset
-    from sfbd.data.pixels import to_bytes
     from sfbd.model.trained import load
     from sfbd.output.pictures import save_sheet
+    from sfbd.pixels import to_bytes
     from sfbd_services.local.training import show_progress, train_locally
     from sfbd_services.trainer.hosting import Hosting
 

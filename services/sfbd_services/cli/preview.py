@@ -67,12 +67,12 @@ def preview(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
     """See what each noise level hides and what survives it, before choosing one."""
-    from sfbd.data.labels import label_options
     from sfbd.data.noise import check_sigma
-    from sfbd.data.sources import open_source
     from sfbd.data.summary import describe_reading
     from sfbd.output.staging import check_output
     from sfbd.privacy import preview as previewing
+    from sfbd.sources.labels import label_options
+    from sfbd.sources.source import open_source
 
     sigmas = sorted({*sigma, *(more_sigmas or [])})
     for level in sigmas:

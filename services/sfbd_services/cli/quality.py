@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sfbd.output.text import printable
+from sfbd.text import printable
 from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.source_options import (

@@ -191,11 +191,11 @@ def _print_plan(
 ) -> None:
     import torch
 
-    from sfbd.config.request import Measure
-    from sfbd.config.resolve import Machine
     from sfbd.config.settings import toml_lines
     from sfbd.device import named_gpu, pick_device
-    from sfbd_services.trainer.pace import measure_pace
+    from sfbd.training.pace import measure_pace
+    from sfbd.training.request import Measure
+    from sfbd.training.resolve import Machine
     from sfbd_services.trainer.ranks import Ranks
     from sfbd_services.trainer.run.job import open_pool, plan_job
     from sfbd_services.trainer.run.run_folder import RunFolder

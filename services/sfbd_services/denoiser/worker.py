@@ -9,9 +9,9 @@ from torch import Tensor
 
 from sfbd.model.files import ModelSpec
 from sfbd.model.trained import Model
+from sfbd.training.compiling import compiled
 from sfbd.v1.denoising_pb2 import DenoiseAnswer, DenoiseTask
 from sfbd.v1.denoising_pb2_grpc import DenoisingStub
-from sfbd_services.compiling import compiled
 from sfbd_services.rpc.codec import decode_images, encode_images
 from sfbd_services.rpc.worker import Worker
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from sfbd.data.pixels import to_bytes, to_unit
+from sfbd.measures.copies import copy_rate
+from sfbd.measures.distances import kid
+from sfbd.measures.features import Extractor, default_extractor, load_extractor
 from sfbd.model.trained import Model
-from sfbd.quality.copies import copy_rate
-from sfbd.quality.distances import kid
-from sfbd.quality.features import Extractor, default_extractor, load_extractor
+from sfbd.pixels import to_bytes, to_unit
 from sfbd.v1.evaluation_pb2 import EvaluateAnswer, EvaluateTask, ReferencesRequest
 from sfbd.v1.evaluation_pb2_grpc import EvaluationStub
 from sfbd_services.rpc.codec import CHUNK_BYTES, decode_images, encode_images

@@ -12,10 +12,10 @@ import torch
 from sfbd.config.settings import Settings, gather
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
-from sfbd.quality.features import default_extractor
-from sfbd.quality.weights import fetch_weights
+from sfbd.measures.features import default_extractor
+from sfbd.measures.weights import fetch_weights
+from sfbd.training.compiling import compiles
 from sfbd_services.cache.redis_server import RedisServer
-from sfbd_services.compiling import compiles
 from sfbd_services.local.supervisor import own_workers
 from sfbd_services.report.display import following
 from sfbd_services.rpc.status import status_fields

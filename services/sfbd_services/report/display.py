@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from sfbd.output.text import printable
+from sfbd.text import printable
 from sfbd_services.periodic import repeating
 from sfbd_services.rpc.status import Fields, figures, headline
 

@@ -8,6 +8,7 @@ from sfbd.config.settings import toml_lines
 from sfbd.flow.gamma import Gamma, GammaController
 from sfbd.flow.schedule import Rounds
 from sfbd.model.origin import record_of
+from sfbd.training.learner import Learner
 from sfbd_services.cache.base import Cache
 from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.disk import write_file
@@ -19,17 +20,16 @@ from sfbd_services.trainer.api.weights import WeightsService
 from sfbd_services.trainer.api.work import WorkStreams
 from sfbd_services.trainer.flow.board import Board, Role
 from sfbd_services.trainer.flow.drift import DriftGauge
-from sfbd_services.trainer.flow.evaluations import Evaluation, Evaluations
+from sfbd_services.trainer.flow.evaluations import EvalResult, EvalScheduler
 from sfbd_services.trainer.flow.publisher import Publisher
 from sfbd_services.trainer.flow.refresher import Denoised, Refresher
 from sfbd_services.trainer.flow.store import Store
 from sfbd_services.trainer.hosting import Hosting, Running
-from sfbd_services.trainer.lead.chores import Chores
 from sfbd_services.trainer.lead.closing import Closing
-from sfbd_services.trainer.lead.duties import Duties
-from sfbd_services.trainer.lead.flow import Evaluating, LeadingFlow
+from sfbd_services.trainer.lead.control import Control
+from sfbd_services.trainer.lead.flow import EvalWaiter, LeadingFlow
 from sfbd_services.trainer.lead.state import SavedParts
-from sfbd_services.trainer.learner import Learner
+from sfbd_services.trainer.lead.step_hooks import StepHooks
 from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.observe.progress import Progress
 from sfbd_services.trainer.observe.status import StatusWriter
@@ -53,7 +53,7 @@ class Assembled:
 
     cache: Cache
     flow: LeadingFlow
-    duties: Duties
+    hooks: StepHooks
     closing: Closing
     running: Running
 
@@ -74,7 +74,7 @@ def assemble(
     # Shared with other threads.
     bulletin, troubles = Bulletin(), Troubles()
     denoising = Board[Denoised](Role.DENOISER, config.flow, inbox, troubles, own)
-    evaluation = Board[Evaluation](Role.EVALUATOR, config.flow, inbox, troubles, own)
+    evaluation = Board[EvalResult](Role.EVALUATOR, config.flow, inbox, troubles, own)
     publisher = Publisher(job.spec, learner.ema_on_device, [denoising, evaluation])
     journal = Journal(config, folder, bulletin, troubles)
 
@@ -85,7 +85,7 @@ def assemble(
     slots = len(pool.noisy) if config.has_cache else 0
     store = Store(slots, pool.shape, shared, inbox, troubles, folder.path)
     refresher = Refresher(config, denoising, publisher, store)
-    evaluations = Evaluations(config, evaluation, publisher, gamma)
+    evaluations = EvalScheduler(config, evaluation, publisher, gamma)
     drift = DriftGauge(pool.noisy, store)
     gate = Gate(job, ranks.device, inbox)
     saved = SavedParts(
@@ -108,14 +108,16 @@ def assemble(
         own,
         bulletin,
     ).post
-    chores = Chores(inbox, progress, gamma, refresher, saver, post)
-    evaluating = Evaluating(progress, evaluations, drift, journal, chores)
+    control = Control(inbox, progress, gamma, refresher, saver, post)
+    eval_waiter = EvalWaiter(progress, evaluations, drift, journal, control)
     rounds = Rounds(config.train.pretrain_steps, flow.round_steps)
-    leading = LeadingFlow(rounds, progress, gamma, store, refresher, drift, evaluating, chores)
+    leading = LeadingFlow(rounds, progress, gamma, store, refresher, drift, eval_waiter, control)
     steps = config.train.steps
-    duties = Duties(steps, progress, learner, store, evaluating, gate, chores, journal, troubles)
+    hooks = StepHooks(
+        steps, progress, learner, store, eval_waiter, gate, control, journal, troubles
+    )
     closing = Closing(
-        config, folder.path, progress, inbox, drift, evaluating, gate, chores, journal, post
+        config, folder.path, progress, inbox, drift, eval_waiter, gate, control, journal, post
     )
 
     # What the gRPC threads get.
@@ -142,11 +144,11 @@ def assemble(
     for command in overrides.replay():
         inbox.ask(command)
     drift.measure(progress.step)
-    chores.obey()
+    control.obey()
     journal.note("start", ranks=ranks.size, device=str(ranks.device))
     stack.enter_context(journal.reporting(inbox))
     server = serving(services, folder, hosting.listen, hosting.advertise, hosting.worker_file)
     connection = stack.enter_context(server)
     seats = {board.role: board.seats for board in (denoising, evaluation)}
     running = Running(config, bulletin.read, inbox, troubles, seats, connection, folder.logs)
-    return Assembled(store.cache, leading, duties, closing, running)
+    return Assembled(store.cache, leading, hooks, closing, running)

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from sfbd.training.batch import Batch
+from sfbd.training.learner import Learner
 from sfbd_services.cache.base import CacheFault
 from sfbd_services.cache.redis_cache import SEAL_BITS, RedisCache
 from sfbd_services.trainer.batches import Batches
-from sfbd_services.trainer.lead.duties import Duties
-from sfbd_services.trainer.learner import Learner
+from sfbd_services.trainer.lead.step_hooks import StepHooks
 from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.shared.inbox import Stopping
 
@@ -27,7 +27,7 @@ class _AllStop(Exception):
 
 
 class Lockstep:
-    """Only rank 0 has `duties`."""
+    """Only rank 0 has `hooks`."""
 
     def __init__(
         self,
@@ -36,22 +36,22 @@ class Lockstep:
         ranks: Ranks,
         shared: RedisCache | None,
         stopping: Callable[[], bool],
-        duties: Duties | None,
+        hooks: StepHooks | None,
     ) -> None:
         self._learner, self._batches, self._ranks = learner, batches, ranks
-        self._shared, self._stopping, self._duties = shared, stopping, duties
+        self._shared, self._stopping, self._hooks = shared, stopping, hooks
 
     def m_proj(self, steps: range) -> None:
         """Take `steps`, during which the cache does not change."""
         if self._shared and steps:
             # The others wait here, and learn how to tell the new cache from an old one.
-            self._shared.seal = self._agree(self._shared.seal if self._duties else 0)
+            self._shared.seal = self._agree(self._shared.seal if self._hooks else 0)
         for step in steps:
-            if self._duties:
-                self._duties.before_step()
+            if self._hooks:
+                self._hooks.before_step()
             self._learner.step(step, self._batch(step, steps.stop))
-            if self._duties:
-                self._duties.after_step(step + 1)
+            if self._hooks:
+                self._hooks.after_step(step + 1)
 
     @contextmanager
     def until_stopped(self) -> Iterator[None]:
@@ -75,8 +75,8 @@ class Lockstep:
                 assert batch is not None
                 return batch
             self._batches.discard()
-            if self._duties:
-                self._duties.await_repair(cause)
+            if self._hooks:
+                self._hooks.await_repair(cause)
             self._agree(_Vote.GO)
 
     def _agree(self, value: int) -> int:

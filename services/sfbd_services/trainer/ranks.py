@@ -11,6 +11,7 @@ import torch.distributed as dist
 
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
+from sfbd.training.team import Team
 
 _PARKING_TIME = timedelta(days=365)
 """How long a rank waits for rank 0, which may be paused, or waiting for denoisers."""
@@ -19,10 +20,7 @@ _PATIENCE = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
-class Ranks:
-    device: torch.device
-    rank: int = 0
-    size: int = 1
+class Ranks(Team):
     parking: dist.ProcessGroup | None = None
     """A Gloo group to wait on: NCCL's watchdog kills a rank that waits long in a collective."""
 
@@ -45,16 +43,6 @@ class Ranks:
         data = data.ljust(self.highest(len(data)))
         dist.broadcast(torch.frombuffer(data, dtype=torch.uint8), 0, self.parking)
         return data.decode()
-
-    def share_tensor(self, tensor: torch.Tensor) -> None:
-        """Overwrite `tensor` with rank 0's."""
-        if self.size > 1:
-            dist.broadcast(tensor, 0)
-
-    def average(self, tensor: torch.Tensor) -> None:
-        """Overwrite `tensor` with its mean over the ranks."""
-        if self.size > 1:
-            dist.all_reduce(tensor.div_(self.size))
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from sfbd.config.resolve import Machine
 from sfbd.config.settings import Settings
 from sfbd.data.pool import Pool
 from sfbd.device import out_of_memory
@@ -17,17 +16,18 @@ from sfbd.errors import SfbdError
 from sfbd.flow.schedule import Rounds, Schedule
 from sfbd.memory import keep_freed_memory
 from sfbd.privacy.guard import Verdict
+from sfbd.training.algorithm import Following, online_sfbd
+from sfbd.training.learner import Learner
+from sfbd.training.pace import measure_pace
+from sfbd.training.resolve import Machine
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.cache.redis_cache import RedisCache
 from sfbd_services.rpc.status import Ending
 from sfbd_services.signals import Interrupted, Signals, catching_signals
-from sfbd_services.trainer.algorithm import Following, online_sfbd
 from sfbd_services.trainer.assembly import Assembled, assemble
 from sfbd_services.trainer.batches import Batches
 from sfbd_services.trainer.hosting import Hosting
-from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.lockstep import Lockstep
-from sfbd_services.trainer.pace import measure_pace
 from sfbd_services.trainer.ranks import Ranks, join_ranks
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job, rebuild_job
 from sfbd_services.trainer.run.run_folder import OwnFolder, RunFolder
@@ -121,12 +121,10 @@ def _train(
     rounds = Rounds(train.pretrain_steps, config.flow.round_steps) if config.has_cache else None
     learner.start()
     with closing(Batches(config, job.pool, lead.cache if lead else shared, ranks)) as batches:
-        lockstep = Lockstep(
-            learner, batches, ranks, shared, stopping, lead.duties if lead else None
-        )
+        lockstep = Lockstep(learner, batches, ranks, shared, stopping, lead.hooks if lead else None)
         with lockstep.until_stopped():
             if lead and step < train.steps:
-                lead.duties.before_first_step()
+                lead.hooks.before_first_step()
             schedule = Schedule(step, train.steps, rounds)
             online_sfbd(schedule, lockstep.m_proj, lead.flow if lead else Following())
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import grpc
 
+from sfbd.config.gamma import GammaSetting, check_gamma
 from sfbd.errors import SfbdError
-from sfbd.flow.gamma import GammaSetting, check_gamma
 from sfbd.limits import MAX_WATCHERS
 from sfbd.v1.admin_pb2 import SetGammaRequest, Status
 from sfbd.v1.admin_pb2_grpc import AdminServicer

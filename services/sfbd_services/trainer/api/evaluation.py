@@ -14,7 +14,7 @@ from sfbd.v1.evaluation_pb2_grpc import EvaluationServicer
 from sfbd_services.rpc.codec import CHUNK_BYTES, decode_images, encode_images
 from sfbd_services.trainer.api.work import WorkStreams, or_failing
 from sfbd_services.trainer.flow.board import Board
-from sfbd_services.trainer.flow.evaluations import Evaluation
+from sfbd_services.trainer.flow.evaluations import EvalResult
 
 FIGURES = ("kid", "copy_rate")
 """Each is an optional field of both EvaluateAnswer and Status."""
@@ -23,7 +23,7 @@ _MOST_REFERENCES = 1000
 
 class EvaluationService(EvaluationServicer):
     def __init__(
-        self, pool: Pool, config: Config, board: Board[Evaluation], streams: WorkStreams
+        self, pool: Pool, config: Config, board: Board[EvalResult], streams: WorkStreams
     ) -> None:
         self._pool, self._settings, self._board, self._streams = pool, config.eval, board, streams
 
@@ -52,7 +52,7 @@ class EvaluationService(EvaluationServicer):
         extractor = "" if settings.extractor == "auto" else settings.extractor
         return EvaluateTask(samples=settings.samples, extractor=extractor)
 
-    def _accept(self, task: Task, answer: EvaluateAnswer) -> Evaluation:
+    def _accept(self, task: Task, answer: EvaluateAnswer) -> EvalResult:
         figures = {name: getattr(answer, name) for name in FIGURES if answer.HasField(name)}
         if not all(map(math.isfinite, figures.values())):
             raise SfbdError("a figure is NaN or infinite")
@@ -62,4 +62,4 @@ class EvaluationService(EvaluationServicer):
             raise SfbdError(f"its preview has shape {preview.shape}")
         names = dict(enumerate(self._pool.classes))
         classes = [names.get(label, "") for label in answer.preview_labels[: len(preview)]]
-        return Evaluation(answer.weights_version, answer.extractor, figures, preview, classes)
+        return EvalResult(answer.weights_version, answer.extractor, figures, preview, classes)

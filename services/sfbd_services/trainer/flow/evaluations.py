@@ -14,7 +14,7 @@ from sfbd_services.trainer.flow.publisher import Publisher
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvalResult:
     step: int
     """The step of the weights."""
     extractor: str
@@ -30,9 +30,9 @@ class Evaluation:
         return self.figures | {"extractor": self.extractor, "kid_step": self.step}
 
 
-class Evaluations:
+class EvalScheduler:
     def __init__(
-        self, config: Config, board: Board[Evaluation], publisher: Publisher, gamma: Gamma
+        self, config: Config, board: Board[EvalResult], publisher: Publisher, gamma: Gamma
     ) -> None:
         self._config, self._board, self._publisher, self._gamma = config, board, publisher, gamma
         self._issued_step = 0
@@ -71,7 +71,7 @@ class Evaluations:
         in_turn = flow.pacing == "exact" and flow.lag == 0
         return self._steers or (in_turn and self._board.is_served)
 
-    def commit(self, step: int) -> list[Evaluation]:
+    def commit(self, step: int) -> list[EvalResult]:
         """Take in the answers that are due."""
         train, answers = self._config.train, self._board.collect(step)
         for task, evaluation in answers:

@@ -10,8 +10,8 @@ from sfbd.config.schema import Config
 from sfbd.errors import SfbdError
 from sfbd_services.rpc.status import Ending, Wait
 from sfbd_services.trainer.flow.drift import DriftGauge
-from sfbd_services.trainer.lead.chores import Chores
-from sfbd_services.trainer.lead.flow import Evaluating
+from sfbd_services.trainer.lead.control import Control
+from sfbd_services.trainer.lead.flow import EvalWaiter
 from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.observe.progress import Progress
 from sfbd_services.trainer.run.gate import Gate
@@ -28,9 +28,9 @@ class Closing:
     progress: Progress
     inbox: Inbox
     drift: DriftGauge
-    evaluating: Evaluating
+    eval_waiter: EvalWaiter
     gate: Gate
-    chores: Chores
+    control: Control
     journal: Journal
     post_status: Callable[[], None]
 
@@ -39,7 +39,7 @@ class Closing:
         with self.inbox.guard("the last evaluation"), suppress(Stopping):
             self.drift.measure(self.progress.step)
             if self.progress.step == self.config.train.steps:
-                self.evaluating.keep_up(_LAST_EVALUATION_SECONDS)
+                self.eval_waiter.keep_up(_LAST_EVALUATION_SECONDS)
         self._save()
         if self.inbox.failure:
             raise self.inbox.failure
@@ -82,4 +82,4 @@ class Closing:
                 saved, retry_at = self.inbox.ask(Save()), time.monotonic() + _RETRY_SECONDS
             return False
 
-        self.chores.wait(Wait.DISK, settled, stoppable=False)
+        self.control.wait(Wait.DISK, settled, stoppable=False)

@@ -9,10 +9,10 @@ from sfbd.flow.gamma import Gamma
 from sfbd.flow.schedule import Rounds
 from sfbd_services.rpc.status import Wait
 from sfbd_services.trainer.flow.drift import DriftGauge
-from sfbd_services.trainer.flow.evaluations import Evaluations
+from sfbd_services.trainer.flow.evaluations import EvalScheduler
 from sfbd_services.trainer.flow.refresher import Refresher
 from sfbd_services.trainer.flow.store import Store
-from sfbd_services.trainer.lead.chores import Chores
+from sfbd_services.trainer.lead.control import Control
 from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.observe.progress import Progress
 
@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Evaluating:
+class EvalWaiter:
     progress: Progress
-    evaluations: Evaluations
+    evaluations: EvalScheduler
     drift: DriftGauge
     journal: Journal
-    chores: Chores
+    control: Control
 
     def keep_up(self, most_seconds: float = math.inf) -> None:
         """Issue this step's evaluation, if it has one, and take in those that are due."""
@@ -39,7 +39,7 @@ class Evaluating:
                 self.journal.note_evaluation(evaluation)
             return not self.evaluations.must_wait(step)
 
-        self.chores.wait(Wait.EVALUATOR, lambda: delivered() or time.monotonic() > deadline)
+        self.control.wait(Wait.EVALUATOR, lambda: delivered() or time.monotonic() > deadline)
         if time.monotonic() > deadline:
             log.warning("gave up on the evaluation after %d s: lower eval.samples", most_seconds)
 
@@ -54,8 +54,8 @@ class LeadingFlow:
     store: Store
     refresher: Refresher
     drift: DriftGauge
-    evaluating: Evaluating
-    chores: Chores
+    eval_waiter: EvalWaiter
+    control: Control
 
     def fill(self) -> None:
         if not self.store.is_filled:
@@ -64,7 +64,7 @@ class LeadingFlow:
             self.progress.restart_clock()
 
     def adapt_gamma(self) -> float:
-        self.evaluating.keep_up()
+        self.eval_waiter.keep_up()
         return self.gamma.value
 
     def refresh(self, gamma: float) -> None:
@@ -79,6 +79,6 @@ class LeadingFlow:
             self.refresher.commit(step)
             return not self.refresher.must_wait(step)
 
-        self.chores.wait(Wait.DENOISERS, delivered)
-        self.chores.wait(Wait.REDIS, lambda: self.store.in_sync)
+        self.control.wait(Wait.DENOISERS, delivered)
+        self.control.wait(Wait.REDIS, lambda: self.store.in_sync)
         self.drift.keep_up(step, self.refresher.refreshed)

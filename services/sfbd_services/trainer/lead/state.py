@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from sfbd.flow.gamma import Gamma
-from sfbd_services.trainer.flow.evaluations import Evaluations
+from sfbd.training.learner import Learner
+from sfbd_services.trainer.flow.evaluations import EvalScheduler
 from sfbd_services.trainer.flow.publisher import Publisher
 from sfbd_services.trainer.flow.refresher import Refresher
 from sfbd_services.trainer.flow.store import Store
-from sfbd_services.trainer.learner import Learner
 from sfbd_services.trainer.observe.progress import Progress
 from sfbd_services.trainer.run.checkpoint import Checkpoint
 from sfbd_services.trainer.run.gate import Gate
@@ -23,7 +23,7 @@ class SavedParts:
     publisher: Publisher
     store: Store
     refresher: Refresher
-    evaluations: Evaluations
+    evaluations: EvalScheduler
     gamma: Gamma
     gate: Gate
 

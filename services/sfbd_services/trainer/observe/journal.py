@@ -8,14 +8,14 @@ from typing import Any
 
 from sfbd.config.schema import Config
 from sfbd.config.settings import toml_lines
-from sfbd.data.pixels import to_bytes
 from sfbd.output.pictures import grid
+from sfbd.pixels import to_bytes
 from sfbd_services.disk import Place, write_file
 from sfbd_services.periodic import repeating
 from sfbd_services.report.history import History
 from sfbd_services.report.page import page
 from sfbd_services.rpc.status import status_fields
-from sfbd_services.trainer.flow.evaluations import Evaluation
+from sfbd_services.trainer.flow.evaluations import EvalResult
 from sfbd_services.trainer.run.run_folder import OwnFolder
 from sfbd_services.trainer.shared.bulletin import Bulletin
 from sfbd_services.trainer.shared.inbox import Inbox
@@ -52,7 +52,7 @@ class Journal:
     def note_status(self) -> None:
         self.note("status", **status_fields(self._bulletin.read()))
 
-    def note_evaluation(self, evaluation: Evaluation) -> None:
+    def note_evaluation(self, evaluation: EvalResult) -> None:
         self.note("evaluation", **evaluation.fields, classes=evaluation.classes)
         picture = io.BytesIO()
         grid(to_bytes(evaluation.preview), len(evaluation.preview)).save(picture, "PNG")

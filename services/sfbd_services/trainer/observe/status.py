@@ -4,12 +4,12 @@ import time
 from dataclasses import dataclass
 
 from sfbd.config.schema import Config
-from sfbd.config.sizing import denoising_passes, passes_of
 from sfbd.flow.gamma import Gamma
+from sfbd.training.sizing import denoising_passes, passes_of
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.rpc.status import Ending, Phase, Wait
 from sfbd_services.trainer.flow.drift import DriftGauge
-from sfbd_services.trainer.flow.evaluations import Evaluations
+from sfbd_services.trainer.flow.evaluations import EvalScheduler
 from sfbd_services.trainer.flow.refresher import Refresher
 from sfbd_services.trainer.flow.store import Store
 from sfbd_services.trainer.observe.advice import Recent, advice, stale_figures
@@ -32,7 +32,7 @@ class StatusWriter:
     gamma: Gamma
     store: Store
     refresher: Refresher
-    evaluations: Evaluations
+    evaluations: EvalScheduler
     drift: DriftGauge
     saver: Saver
     gate: Gate

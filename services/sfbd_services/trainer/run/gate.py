@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from sfbd.config.sizing import planned_tests
 from sfbd.errors import SfbdError
 from sfbd.model.trained import Model
 from sfbd.privacy.guard import Leak, Verdict, can_measure, measure_leak
+from sfbd.training.sizing import planned_tests
 from sfbd_services.trainer.run.job import Job
 from sfbd_services.trainer.shared.inbox import Inbox
 

@@ -10,17 +10,17 @@ import torch
 from torch import Tensor
 
 from sfbd.config.migration import asked_in_format_1, from_format_1
-from sfbd.config.request import FIXED_FOR_A_RUN, Measure, Request
-from sfbd.config.resolve import Machine, largest_task
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, settings_of, validate
-from sfbd.config.sizing import most_steps
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pool import Pool
 from sfbd.data.spectrum import fit_spectrum
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelSpec
+from sfbd.training.request import FIXED_FOR_A_RUN, Measure, Request
+from sfbd.training.resolve import Machine, largest_task
+from sfbd.training.sizing import most_steps
 from sfbd.training.warm_start import Start, read_start
 from sfbd_services.trainer.run.checkpoint import Checkpoint, newest_checkpoint
 from sfbd_services.trainer.run.run_folder import RunFolder

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from sfbd.config.gamma import GammaSetting
 from sfbd.errors import SfbdError
-from sfbd.flow.gamma import GammaSetting
 from sfbd_services.disk import Place, write_file
 from sfbd_services.trainer.shared.inbox import SetGamma, SetPaused, Steering
 

@@ -7,8 +7,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from sfbd.config.gamma import GammaSetting
 from sfbd.errors import SfbdError
-from sfbd.flow.gamma import GammaSetting
 
 
 @dataclass(frozen=True)

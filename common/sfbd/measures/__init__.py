@@ -1,0 +1,1 @@
+"""What `quality` and `privacy` both measure with: features, distances and a classifier."""

@@ -1,0 +1,111 @@
+"""A small classifier that trains in seconds, to measure what a set of images can teach."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sfbd.device import inference_batch, pick_dtype
+from sfbd.errors import SfbdError
+from sfbd.pixels import to_unit
+from sfbd.sources.source import Progress
+
+_BATCH = 64
+_WIDTHS = (16, 32, 64, 96)
+_WORKING_SIDE = 32
+"""The first layer strides down to about this, so that larger images cost little more."""
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """Images are N x C x H x W: uint8, or floats on the pixel scale, which may be noisy."""
+
+    network: nn.Module
+    device: torch.device
+
+    @torch.inference_mode()
+    def predict(self, images: np.ndarray) -> np.ndarray:
+        """The likeliest label of each image."""
+        step = inference_batch(images.shape[1:], self.device)
+        batches = (images[start : start + step] for start in range(0, len(images), step))
+        return torch.cat([self.logits(batch).argmax(dim=1) for batch in batches]).cpu().numpy()
+
+    def logits(self, images: np.ndarray) -> Tensor:
+        values = to_unit(images) if images.dtype == np.uint8 else images.astype(np.float32)
+        x = torch.from_numpy(values).to(self.device, memory_format=torch.channels_last)
+        # Not float16, which would need its gradients scaled.
+        fast = pick_dtype(self.device) == torch.bfloat16
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=fast):
+            return self.network(x).float()
+
+
+def train_classifier(
+    images: np.ndarray,
+    labels: np.ndarray,
+    steps: int = 500,
+    *,
+    seed: int = 0,
+    turns: bool = False,
+    device: torch.device | str = "cpu",
+    progress: Progress | None = None,
+) -> Classifier:
+    """Learn `labels`, which count from 0. Torch's global RNG is left alone.
+
+    Every class is drawn equally often, and images are mirrored at random. `turns` also upends
+    them and, if they are square, turns them: that helps where they have no upright.
+    """
+    if len(images) != len(labels) or not len(labels) or labels.min() < 0:
+        raise SfbdError("a classifier needs images, and for each a label of 0 or more")
+    rng, sizes = np.random.default_rng(seed), np.bincount(labels)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        network = _network(images.shape[1:], len(sizes))
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    classifier = Classifier(network, torch.device(device))
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    draws = rng.choice(len(labels), (steps, _BATCH), p=1 / sizes[labels] / np.count_nonzero(sizes))
+    for step, rows in enumerate(draws):
+        if progress:
+            progress("Training a classifier", step, steps)
+        done = (step + 0.5) / steps
+        optimizer.param_groups[0]["lr"] = 8e-3 * min(done / 0.2, (1 - done) / 0.8)
+        logits = classifier.logits(_varied(images[rows], rng, turns))
+        targets = torch.tensor(labels[rows], dtype=torch.int64, device=device)
+        optimizer.zero_grad()
+        F.cross_entropy(logits, targets, label_smoothing=0.1).backward()
+        optimizer.step()
+    network.eval()
+    return classifier
+
+
+def balanced_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
+    """The mean over classes of the share that is right. Guessing among K classes gives 1/K."""
+    sizes = np.bincount(labels)
+    return float(np.mean(np.bincount(labels, predicted == labels)[sizes > 0] / sizes[sizes > 0]))
+
+
+def _network(shape: tuple[int, ...], classes: int) -> nn.Module:
+    first = max(1, min(shape[1:]) // _WORKING_SIDE)
+    layers: list[nn.Module] = []
+    channels = shape[0]
+    for width, stride in zip(_WIDTHS, (first, 2, 2, 2), strict=True):
+        reach = max(1, stride // 2)  # No pixel is stepped over.
+        convolution = nn.Conv2d(channels, width, 2 * reach + 1, stride, reach, bias=False)
+        layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
+        channels = width
+    return nn.Sequential(
+        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)
+    )
+
+
+def _varied(batch: np.ndarray, rng: np.random.Generator, turns: bool) -> np.ndarray:
+    """Moves whole pixels only, which leaves any noise as it is."""
+    mirror, upend, transpose = rng.random((3, len(batch))) < 0.5
+    batch[mirror] = batch[mirror, :, :, ::-1]
+    if turns:
+        batch[upend] = batch[upend, :, ::-1]
+        if batch.shape[2] == batch.shape[3]:
+            batch[transpose] = batch[transpose].swapaxes(2, 3)
+    return batch

@@ -1,0 +1,1 @@
+"""Other people's files: readers, labels, scales and repeats."""

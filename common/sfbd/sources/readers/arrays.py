@@ -1,0 +1,184 @@
+"""Arrays of images: in memory, in a .npy file, or streamed from a .npz file."""
+
+import math
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+
+from sfbd.errors import SfbdError
+from sfbd.limits import MAX_IMAGES, MAX_MEMBER_BYTES
+from sfbd.sources.entries import ArrayEntry, Entry, Listing, check_pixels
+from sfbd.sources.splits import choose_split, split_in
+from sfbd.sources.trees import ARCHIVE_ERRORS
+
+LAYOUTS = ("NHW", "NHWC", "NCHW")
+FITTED = "sfbd_fitted"
+"""The array that marks an .npz file's images as cropped already."""
+
+Header = tuple[tuple[int, ...], bool, np.dtype]
+
+
+def list_array(
+    array: np.ndarray, name: str, layout: str | None, labels: Sequence[str | None] | None = None
+) -> Listing:
+    return _list_rows(lambda: np.asarray(array), array.shape, array.dtype, name, layout, labels)
+
+
+def list_npy(path: Path, layout: str | None) -> Listing:
+    with _reading(path):
+        array = np.lib.format.open_memmap(path, mode="r")
+    return list_array(array, str(path), layout)
+
+
+def count_images(path: Path) -> int:
+    """The length of the longest array in a .npy or .npz file that has the shape of images."""
+    with _reading(path):
+        if path.suffix.lower() == ".npy":
+            with path.open("rb") as file:
+                shapes = [_read_header(file)[0]]
+        else:
+            with zipfile.ZipFile(path) as archive:
+                shapes = [header[0] for header in _headers(archive).values()]
+    fitting = [s for s in shapes if len(s) == 4 or (len(s) == 3 and s[2] > 4)]
+    return max((shape[0] for shape in fitting), default=0)
+
+
+def list_npz(path: Path, layout: str | None, key: str | None, split: str | None) -> Listing:
+    """The one array of images in the file or its split, with the labels that are named for it."""
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        headers = _headers(archive)
+        found = [name for name in headers if len(headers[name][0]) > 2 and key in (None, name)]
+        found, other_splits = choose_split(
+            str(path), found, "all" if key else split, lambda names: list(map(split_in, names))
+        )
+        if len(found) != 1:
+            raise SfbdError(
+                f"{path} holds {', '.join(headers) or 'no arrays'}: "
+                "name the array of images with --key"
+            )
+        shape, column_major, dtype = headers[found[0]]
+        labels = _npz_labels(archive, headers, found[0])
+        # Its images are interleaved, so it cannot be streamed.
+        whole = _read_whole(archive, found[0], headers[found[0]]) if column_major else None
+
+    def rows() -> Iterator[np.ndarray]:
+        size = math.prod(shape[1:]) * dtype.itemsize
+        with _reading(path), zipfile.ZipFile(path) as npz, npz.open(f"{found[0]}.npy") as file:
+            _read_header(file)
+            for _ in range(shape[0]):
+                yield np.frombuffer(file.read(size), dtype).reshape(shape[1:])
+
+    fitted = FITTED in headers
+    listing = _list_rows(
+        rows if whole is None else lambda: whole,
+        *(shape, dtype, str(path), "NHWC" if fitted else layout, labels),
+    )
+    return replace(listing, other_splits=other_splits, fitted=fitted)
+
+
+def _headers(archive: zipfile.ZipFile) -> dict[str, Header]:
+    return {
+        member.removesuffix(".npy"): _read_header(archive.open(member))
+        for member in archive.namelist()
+        if member.endswith(".npy")
+    }
+
+
+def _npz_labels(
+    archive: zipfile.ZipFile, headers: dict[str, Header], images: str
+) -> list[str | None] | None:
+    """From `X_labels` beside `X_images`, `y_X` beside `x_X`, or `labels`; named by `classes`."""
+    count = headers[images][0][0]
+    keras = re.sub(r"(?i)(?<![a-z])x(?![a-z])", "y", images)
+    own = [images.replace("images", "labels"), f"{images}_labels", keras]
+    keys = [key for key in own if key != images and key in headers]
+    if not keys and headers.get("labels", ((),))[0][:1] == (count,):
+        keys = ["labels"]
+    if not keys or headers[keys[0]][0] not in ((count,), (count, 1)):
+        return None
+    values = _read_whole(archive, keys[0], headers[keys[0]]).ravel()
+    if "classes" in headers and values.dtype.kind in "ui":
+        classes = _read_whole(archive, "classes", headers["classes"]).ravel().astype(str).tolist()
+        if count and values.max() >= len(classes):
+            raise ValueError(f"it has the label {values.max()}, but {len(classes)} classes")
+        return [classes[index] if index >= 0 else None for index in values.tolist()]
+    return [name or None for name in values.astype(str).tolist()]
+
+
+def _list_rows(
+    rows: Callable[[], Iterable[np.ndarray]],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    name: str,
+    layout: str | None,
+    labels: Sequence[str | None] | None,
+) -> Listing:
+    if dtype.kind not in "buif":
+        raise SfbdError(f"{name} holds {dtype} values, not pixels")
+    layout = _choose_layout(name, shape, layout)
+    check_pixels(name, shape[layout.index("H")], shape[layout.index("W")])
+    if shape[0] > MAX_IMAGES:
+        raise SfbdError(f"{name} is past the limit of {MAX_IMAGES:,} images")
+    if labels is not None and len(labels) != shape[0]:
+        raise SfbdError(f"{name} has {shape[0]:,} images but {len(labels):,} labels")
+
+    def entries() -> Iterator[Entry]:
+        for index, row in enumerate(rows()):
+            values = row.transpose(1, 2, 0) if layout == "NCHW" else np.atleast_3d(row)
+            label = None if labels is None else labels[index]
+            yield ArrayEntry(f"{name}[{index}]", None if label is None else str(label), values)
+
+    return Listing(entries)
+
+
+def _choose_layout(name: str, shape: tuple[int, ...], stated: str | None) -> str:
+    fits = [
+        layout
+        for layout in LAYOUTS
+        if len(layout) == len(shape)
+        and 0 not in shape[1:]
+        and ("C" not in layout or shape[layout.index("C")] in (1, 3))
+        and (stated is None or layout == stated.upper())
+    ]
+    described = f"{name} has shape {' x '.join(map(str, shape)) or '()'}"
+    if not fits:
+        expected = f"--layout {stated}" if stated else f"any --layout ({', '.join(LAYOUTS)})"
+        raise SfbdError(f"{described}, which does not fit {expected} with 1 or 3 channels")
+    if len(fits) > 1:
+        raise SfbdError(f"{described}, which is ambiguous: give --layout {' or '.join(fits)}")
+    if not stated and fits == ["NHW"] and shape[2] in (3, 4):
+        raise SfbdError(
+            f"{described}, like one colour image: add a first axis, or give --layout NHW"
+        )
+    return fits[0]
+
+
+def _read_header(file: IO[bytes]) -> Header:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)
+    return np.lib.format.read_array_header_2_0(file)
+
+
+def _read_whole(archive: zipfile.ZipFile, key: str, header: Header) -> np.ndarray:
+    if math.prod(header[0]) * header[2].itemsize > MAX_MEMBER_BYTES:
+        raise SfbdError(
+            f"{key} in {archive.filename} inflates past the limit of {MAX_MEMBER_BYTES >> 20} MiB "
+            "for an array that cannot be streamed: save the images as .npy"
+        )
+    with archive.open(f"{key}.npy") as file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*ARCHIVE_ERRORS, RuntimeError, SyntaxError, TokenError) as error:
+        raise SfbdError(f"cannot read {path}: {error}") from error
