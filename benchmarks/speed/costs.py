@@ -36,7 +36,7 @@ _ONLINE: Settings = {
     "preset": "demo",
     "train.pretrain_steps": 0,
     "eval.every": 0,
-    "privacy.hold_out": 0,
+    "privacy.unseen": 0,
     # Every row comes from the cache.
     "flow.ambient": False,
     "flow.detail_weight": 0,

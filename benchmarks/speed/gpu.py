@@ -84,7 +84,7 @@ class Bench:
         # Two passes a step. The images are random, so a model has no use but to learn them.
         self._settings: Settings = {"preset": "cifar10", "train.precision": asked.precision}
         self._settings |= {"train.batch_size": 2 * batch, "train.micro_batch": batch}
-        self._settings |= {"privacy.limit": 1, "privacy.hold_out": 0, "flow.gamma": 0.02}
+        self._settings |= {"privacy.limit": 1, "privacy.unseen": 0, "flow.gamma": 0.02}
         self._settings |= {"eval.extractor": "random", "eval.samples": batch, "eval.every": 0}
         self._settings |= {"train.pretrain_steps": 4, "train.warmup_steps": 4}
         self._settings |= _SMALL if asked.small else {}
@@ -116,7 +116,7 @@ class Bench:
             run, label = self._fresh("losses"), f"precision {precision}, compile {mode}"
             settings: Settings = {"train.precision": precision, "train.compile": mode}
             settings |= {"train.steps": steps, "method": "ambient", "eval.every": 0}
-            settings |= {"privacy.hold_out": 0}
+            settings |= {"privacy.unseen": 0}
             timeline = timed_run(dataset, run, settings, Hosting(self._asked.device))
             yield rate(f"Training, {label}", timeline.rate(steps // 2))
             losses.append(events(run, "status")[-1]["loss"])

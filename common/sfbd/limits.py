@@ -24,5 +24,11 @@ MAX_MEMBER_BYTES = 256 << 20
 MAX_WATCHERS = 32
 """Open `sfbd admin watch` streams."""
 
-FEWEST_HELD_OUT = 5
-"""The noisy images that a run's membership test needs to hold out."""
+FEWEST_PEOPLE = 100
+"""In a run. No smaller one has been measured to be safe."""
+
+FEWEST_UNSEEN = 10
+"""The people of each dataset that a run's membership test needs to hold out."""
+
+FEWEST_OF_A_CLASS = 10
+"""People. The name of a smaller class would point at them, so it stays out of a model."""

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.timeout(3600)
 def write_config(path: Path, steps: int) -> None:
     settings = TINY | {"train.steps": steps, "flow.pacing": "async", "flow.task_size": 256}
     settings |= {"flow.gamma": 0.002, "flow.round_steps": 20, "eval.every": 100}
-    settings["privacy.hold_out"] = 250  # The dashboard shows the membership test.
+    settings["privacy.unseen"] = 250  # The dashboard shows the membership test.
     path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
     path.chmod(0o644)
 

@@ -30,7 +30,7 @@ TINY: dict[str, Any] = {
     "flow.task_size": 4,
     "denoise.levels": 2,
     "sample.levels": 2,
-    "privacy.hold_out": 0,
+    "privacy.unseen": 0,
     "privacy.private_share": 1.0,
     "eval.every": 0,
     "eval.samples": 4,

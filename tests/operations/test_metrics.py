@@ -33,7 +33,7 @@ def scrape(connection: HTTPConnection) -> dict[str, float]:
 
 def test_a_real_run_serves_all_that_the_dashboard_and_alerts_ask_for(tiny_dataset, tmp_path):
     with ExitStack() as stack:
-        settings = ENDLESS | {"eval.every": 8, "privacy.hold_out": 8, "privacy.limit": 1}
+        settings = ENDLESS | {"eval.every": 8, "privacy.unseen": 8, "privacy.limit": 1}
         training = stack.enter_context(Training(tiny_dataset, tmp_path / "run", settings))
         admin = AdminClient(training.run)
         wait_for(lambda: admin.status()["seconds_left"] and admin.status()["kid"] is not None)

@@ -6,8 +6,6 @@ import pytest
 import sfbd
 from harness import train
 from sfbd import SfbdError
-from sfbd.data.dataset import open_dataset
-from sfbd.data.pool import Pool
 from sfbd.privacy.audit import audit
 from sfbd.privacy.guard import Leak, Verdict
 
@@ -16,7 +14,7 @@ MEMORISING = {
     "method": "ambient",
     "network.width": 48,
     "network.blocks": [2],
-    "privacy.hold_out": 60,
+    "privacy.unseen": 60,
     "train.steps": 400,
     "train.batch_size": 32,
     "network.kind": "compact",
@@ -46,14 +44,6 @@ def lab(tmp_path_factory):
 )
 def test_a_pass_needs_enough_images(auc, error, verdict):
     assert Leak(auc, error, 1.0).verdict(0.6) == verdict
-
-
-def test_held_out_images_are_in_no_slot(lab):
-    data = open_dataset(lab / "dataset")
-    pool = Pool([data], hold_out=30)
-    slots, held = (x.read(np.arange(len(x))) for x in (pool.noisy, pool.held_out))
-    assert (len(slots), len(held)) == (70, 30)
-    assert (np.concatenate([slots, held]) == data.noisy).all()
 
 
 def test_a_run_that_leaks_keeps_its_last_model_until_the_limit_is_lifted(lab, tmp_path):

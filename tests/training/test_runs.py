@@ -96,7 +96,7 @@ def test_the_model_folder_holds_no_path(dataset, tmp_path):
 
 
 def test_unlabelled_images_are_sampled_in_their_proportion(dataset):
-    pool = Pool([dataset(noisy=90, clean=0), dataset(noisy=10, clean=0, labelled=True)])
+    pool = Pool([dataset(noisy=180, clean=0), dataset(noisy=20, clean=0, labelled=True)])
     model = Model(
         ModelSpec.of(resolve(TINY, pool, Machine(gpu=False), {}), pool), torch.device("cpu")
     )

@@ -125,7 +125,7 @@ def test_every_preset_resolves(dataset, machine, preset, kind, width, images, li
     config = resolve({"preset": preset}, Pool([dataset(clean=20)]), machine, {})
     assert (config.network.kind, config.network.width) == (kind, width)
     assert config.train.steps * config.train.batch_size == images
-    assert (config.privacy.limit, config.privacy.hold_out) == (limit, 8 * (limit < 1))
+    assert (config.privacy.limit, config.privacy.unseen) == (limit, 10 * (limit < 1))
     assert config.train.pretrain_steps == round(0.4 * config.train.steps)
 
 

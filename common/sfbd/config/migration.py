@@ -1,4 +1,6 @@
-"""Settings that format 1 stored, in today's terms. They go on meaning what they meant."""
+"""What runs of formats 1 and 2 stored, in today's terms. It goes on meaning what it meant."""
+
+from typing import Any
 
 from sfbd.config.settings import Settings
 
@@ -10,6 +12,7 @@ _FORMAT_1: Settings = {
     # It trained on every image, so its membership cannot be measured.
     "privacy.hold_out": 0,
 }
+_RENAMED = {"privacy.hold_out": "privacy.unseen"}
 _FOLLOW_THE_LENGTH = (
     "flow.gamma_initial",
     "flow.gamma_ceiling",
@@ -18,7 +21,27 @@ _FOLLOW_THE_LENGTH = (
 )
 
 
-def from_format_1(stored: Settings) -> Settings:
+def migrated(job: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's `settings`, `request` and `by_person`, whatever its format."""
+    if "by_person" in job:
+        return job
+    if "request" in job:
+        settings, request = job["settings"], job["request"]
+    else:
+        settings = _from_format_1(job["settings"])
+        request = {"asked": _asked_in_format_1(settings)}
+    return job | {
+        "settings": _from_format_2(settings),
+        "request": {part: _from_format_2(stored) for part, stored in request.items()},
+        "by_person": False,  # It goes on with the split and the classes that it had.
+    }
+
+
+def _from_format_2(stored: Settings) -> Settings:
+    return {_RENAMED.get(key, key): value for key, value in stored.items()}
+
+
+def _from_format_1(stored: Settings) -> Settings:
     settings = _FORMAT_1 | stored
     settings["flow.gamma_initial"] = min(stored["flow.gamma_initial"], stored["flow.gamma_ceiling"])
     if stored["method"] == "consistency":
@@ -26,6 +49,6 @@ def from_format_1(stored: Settings) -> Settings:
     return settings
 
 
-def asked_in_format_1(settings: Settings) -> Settings:
+def _asked_in_format_1(settings: Settings) -> Settings:
     """Format 1 did not store what was asked for, so all counts but what follows the length."""
     return {key: value for key, value in settings.items() if key not in _FOLLOW_THE_LENGTH}

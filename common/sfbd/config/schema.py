@@ -213,8 +213,8 @@ class EvalSettings(Section):
 
 
 class Privacy(Section):
-    hold_out: Natural = 0
-    """Noisy images that are never trained on, against which membership is measured."""
+    unseen: Natural = 0
+    """People who are never trained on, against whom membership is measured."""
     limit: Annotated[float, Field(ge=0.5, le=1)] = 0.6
     """The membership AUC at which the run ends and keeps its last model. 1 lifts the limit."""
     private_share: Rate = 1.0

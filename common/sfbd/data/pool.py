@@ -9,6 +9,7 @@ import numpy as np
 
 from sfbd.config.schema import Method, Scale
 from sfbd.data.dataset import Dataset
+from sfbd.data.split import apportion, named_classes, unseen_rows, usual_unseen
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 
@@ -16,10 +17,28 @@ _SURVEY_VALUES = 1 << 22
 
 
 @dataclass(frozen=True)
+class Rows:
+    """Some rows of a memory-mapped array, which stay on the disk until they are read."""
+
+    array: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.rows), *self.array.shape[1:]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, indices: np.ndarray) -> np.ndarray:
+        return self.array[self.rows[indices]]
+
+
+@dataclass(frozen=True)
 class ImageSet:
     """Several memory-mapped arrays that are read as one."""
 
-    parts: Sequence[np.ndarray]
+    parts: Sequence[np.ndarray | Rows]
     sigmas: np.ndarray
     labels: np.ndarray
     people: np.ndarray
@@ -66,66 +85,85 @@ class ImageSet:
 class Pool:
     """Noisy images are in order of rising σ, and an image's index is its slot in the cache.
 
-    `hold_out` of them are set apart as `held_out`, and are in no other set.
+    The images of `unseen` people are set apart, and are in no other set. A class of few people is
+    no class here. Without `by_person` it is arranged as runs of formats 1 and 2 were: `unseen`
+    counts images, and every class is named.
     """
 
     def __init__(
-        self, datasets: Sequence[Dataset], *, conditional: bool = True, hold_out: int = 0
+        self,
+        datasets: Sequence[Dataset],
+        *,
+        conditional: bool = True,
+        unseen: int = 0,
+        by_person: bool = True,
     ) -> None:
         _check(datasets)
         datasets = sorted(datasets, key=lambda dataset: (dataset.sigma, dataset.fingerprint))
-        self.datasets, self.shape = datasets, datasets[0].shape
+        self.datasets, self.shape, self.by_person = datasets, datasets[0].shape, by_person
         self.private = sum(len(dataset.noisy) for dataset in datasets)
-        if hold_out >= self.private:
-            raise SfbdError(f"privacy.hold_out must be under the {self.private:,} noisy images")
+        self.site_people = [len(np.unique(dataset.people)) for dataset in datasets]
+        self.people = sum(self.site_people)
+        """Like `private`, which counts images, it includes the unseen."""
+        self.default_unseen = sum(map(usual_unseen, self.site_people))
+        if unseen >= self.people:
+            raise SfbdError(f"privacy.unseen must be under the {self.people:,} people")
         ranges = {dataset.value_range for dataset in datasets}
         self.value_range = ranges.pop() if len(ranges) == 1 else None
         self.fingerprints = [dataset.fingerprint for dataset in datasets]
         self.noise_levels = sorted({dataset.sigma for dataset in datasets})
-        names = sorted({name for d in datasets for name in d.classes}) if conditional else []
+        clean_rows = _new_clean_rows(datasets)
+        every = sorted({name for d in datasets for name in d.classes}) if conditional else []
+        names = named_classes(datasets, clean_rows) if every and by_person else every
+        self.unnamed_classes = len(every) - len(names)
         label_of = {name: label for label, name in enumerate(names)}
 
-        def join(rows: Sequence[slice | np.ndarray], *, clean: bool = False) -> ImageSet:
+        def labels_of(dataset: Dataset, *, clean: bool = False) -> np.ndarray:
+            own = dataset.clean_labels if clean else dataset.noisy_labels
+            if own is None:
+                return np.full(len(dataset.clean if clean else dataset.noisy), -1)
+            return np.array([*(label_of.get(name, -1) for name in dataset.classes), -1])[own]
+
+        def join(rows: Sequence[np.ndarray], *, clean: bool = False) -> ImageSet:
             parts, sigmas, labels, people, sites = [], [], [], [], []
             for site, (dataset, chosen) in enumerate(zip(datasets, rows, strict=True)):
-                parts.append((dataset.clean if clean else dataset.noisy)[chosen])
-                sigmas.append(np.full(len(parts[-1]), 0 if clean else dataset.sigma, np.float32))
+                parts.append(Rows(dataset.clean if clean else dataset.noisy, chosen))
+                sigmas.append(np.full(len(chosen), 0 if clean else dataset.sigma, np.float32))
                 persons = np.arange(len(dataset.clean)) if clean else dataset.people
                 people.append(persons[chosen].astype(np.int64) * len(datasets) + site)
-                sites.append(np.full(len(parts[-1]), site))
-                own = dataset.clean_labels if clean else dataset.noisy_labels
-                if own is None or not names:
-                    labels.append(np.full(len(parts[-1]), -1))
-                else:
-                    labels.append(np.array([*map(label_of.get, dataset.classes), -1])[own[chosen]])
+                sites.append(np.full(len(chosen), site))
+                labels.append(labels_of(dataset, clean=clean)[chosen])
             return ImageSet(parts, *map(np.concatenate, (sigmas, labels, people, sites)))
 
-        # A dataset's order is random, so its last images are a fair sample.
-        ends = [len(d.noisy) - hold_out * len(d.noisy) // self.private for d in datasets]
-        self.noisy = join([slice(end) for end in ends])
-        self.held_out = join([slice(end, None) for end in ends])
-        self.clean = join(_new_clean_rows(datasets), clean=True)
+        if by_person:
+            counts = zip(datasets, apportion(unseen, self.site_people), strict=True)
+            apart = [unseen_rows(d.people, labels_of(d), count) for d, count in counts]
+        else:
+            sizes = [len(dataset.noisy) for dataset in datasets]
+            apart = [np.arange(n) >= n - unseen * n // self.private for n in sizes]
+        self.noisy = join([np.flatnonzero(~marks) for marks in apart])
+        self.unseen = join([np.flatnonzero(marks) for marks in apart])
+        self.clean = join(clean_rows, clean=True)
         labels = np.concatenate([self.noisy.labels, self.clean.labels])
-        counts = np.bincount(labels + 1, minlength=len(names) + 1)[1:]
-        self.classes = dict(zip(names, counts.tolist(), strict=True))
+        totals = np.bincount(labels + 1, minlength=len(names) + 1)[1:]
+        self.classes = dict(zip(names, totals.tolist(), strict=True))
 
-    def arranged(self, *, conditional: bool, hold_out: int) -> "Pool":
-        return Pool(self.datasets, conditional=conditional, hold_out=hold_out)
+    def arranged(self, *, conditional: bool, unseen: int, by_person: bool = True) -> "Pool":
+        return Pool(self.datasets, conditional=conditional, unseen=unseen, by_person=by_person)
 
     def teachers(self, method: Method) -> ImageSet:
         """The images whose distribution a run learns."""
         return self.clean if method == "clean" and len(self.clean) else self.noisy
 
 
-def _new_clean_rows(datasets: Sequence[Dataset]) -> list[slice | np.ndarray]:
+def _new_clean_rows(datasets: Sequence[Dataset]) -> list[np.ndarray]:
     """Each dataset's clean images that no earlier one has: sites may share a public set."""
     if len(datasets) == 1:
-        return [slice(None)]
-    seen, rows = set[bytes](), list[slice | np.ndarray]()
+        return [np.arange(len(datasets[0].clean))]
+    seen, rows = set[bytes](), list[np.ndarray]()
     for dataset in datasets:
         digests = [hashlib.sha256(image).digest() for image in dataset.clean]
-        new = np.flatnonzero([digest not in seen for digest in digests])
-        rows.append(slice(None) if len(new) == len(digests) else new)
+        rows.append(np.flatnonzero([digest not in seen for digest in digests]))
         seen.update(digests)
     return rows
 

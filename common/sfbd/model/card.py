@@ -88,7 +88,7 @@ def _facts(config: Config, pool: Pool, step: int) -> dict[str, str]:
     for sigma in pool.noise_levels:
         facts[f"Noisy images at σ = {sigma:g}"] = f"{(pool.noisy.sigmas == sigma).sum():,}"
     return facts | {
-        "Noisy images held out": f"{len(pool.held_out):,}",
+        "Noisy images held out": f"{len(pool.unseen):,}",
         "Clean images": f"{len(pool.clean):,}",
         "Classes": str(len(pool.classes) or "none"),
         "Network": config.network.kind + (", from a pretrained model" if config.init else ""),

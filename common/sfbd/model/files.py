@@ -13,6 +13,7 @@ import safetensors.numpy
 
 from sfbd.config.schema import Config, Natural, Network, Sampler, Scale, Section, Solver
 from sfbd.data.pool import Pool
+from sfbd.data.split import rounded
 from sfbd.errors import SfbdError
 from sfbd.output.staging import MODEL_WEIGHTS
 
@@ -27,7 +28,7 @@ class ModelSpec(Section):
 
     shape: tuple[int, int, int]
     classes: dict[str, int]
-    """The number of training images of each class, in the order of the labels."""
+    """The rounded number of training images of each class, in the order of the labels."""
     unlabelled: Natural = 0
     """The number of noisy training images of no class."""
     network: Network
@@ -43,8 +44,8 @@ class ModelSpec(Section):
     def of(cls, config: Config, pool: Pool) -> Self:
         return cls(
             shape=pool.shape,
-            classes=pool.classes,
-            unlabelled=int((pool.noisy.labels < 0).sum()),
+            classes={name: n and max(10, rounded(n)) for name, n in pool.classes.items()},
+            unlabelled=rounded(int((pool.noisy.labels < 0).sum())),
             network=config.network,
             scale=config.scale,
             denoise=config.denoise,

@@ -100,6 +100,8 @@ class Model:
                 known = ", ".join(self.classes[:_CLASSES_NAMED]) or "none"
                 more = ", ..." * (len(self.classes) > _CLASSES_NAMED)
                 raise SfbdError(f"the model has no class {label!r}; it has {known}{more}")
+            if not self.spec.classes[label]:
+                raise SfbdError(f"the model was trained on no image of the class {label!r}")
             return np.full(count, self.classes.index(label))
         if not any(self.spec.classes.values()):
             return np.full(count, -1)
@@ -107,12 +109,13 @@ class Model:
         return ends.searchsorted(np.random.default_rng(seed).random(count) * ends[-1], "right") - 1
 
     def per_class(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The labels and the indices of `count` images of each class."""
-        if not self.classes or count < 1:
+        """The labels and the indices of `count` images of each class that was trained on."""
+        taught = np.flatnonzero(list(self.spec.classes.values()))
+        if not len(taught) or count < 1:
             raise SfbdError("--per-class is at least 1, and needs a model that has classes")
-        if count * len(self.classes) > MAX_IMAGES:
+        if count * len(taught) > MAX_IMAGES:
             raise SfbdError(f"--per-class {count:,} would pass the limit of {MAX_IMAGES:,} images")
-        return np.divmod(np.arange(count * len(self.classes)), count)
+        return taught.repeat(count), np.tile(np.arange(count), len(taught))
 
     def draw(
         self, labels: np.ndarray, indices: np.ndarray, seed: int, **options: Unpack[SamplerOptions]

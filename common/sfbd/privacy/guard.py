@@ -10,7 +10,6 @@ from torch import Tensor
 
 from sfbd.data.pool import ImageSet, Pool
 from sfbd.diffusion.losses import add_noise, denoising_loss
-from sfbd.limits import FEWEST_HELD_OUT
 from sfbd.model.trained import Model
 from sfbd.privacy.attacks import surprise, within
 from sfbd.privacy.ranking import Z, rank
@@ -55,7 +54,7 @@ def failing_auc(limit: float, error: float) -> float:
 
 
 def can_measure(pool: Pool) -> bool:
-    return len(pool.held_out) >= FEWEST_HELD_OUT
+    return len(pool.unseen) > 0
 
 
 def measure_leak(model: Model, pool: Pool) -> Leak:
@@ -63,7 +62,7 @@ def measure_leak(model: Model, pool: Pool) -> Leak:
     count = min(len(pool.noisy), _MOST_MEMBERS)
     sides = (
         (pool.noisy, np.arange(count) * len(pool.noisy) // count),
-        (pool.held_out, np.arange(len(pool.held_out))),
+        (pool.unseen, np.arange(len(pool.unseen))),
     )
     errors = np.concatenate([_errors(model, images, rows) for images, rows in sides])
     # Images are compared within their noise level, and with their class's mean taken off.
@@ -75,7 +74,7 @@ def measure_leak(model: Model, pool: Pool) -> Leak:
     scores = sum(surprise(own, shifted[:, None]) for own, shifted in errors.transpose(1, 2, 0))
     assert isinstance(scores, np.ndarray)
     ranking = rank(scores[:count], scores[count:], sigmas[:count], sigmas[count:])
-    return Leak(ranking.auc, ranking.error, _loss(model, pool.held_out))
+    return Leak(ranking.auc, ranking.error, _loss(model, pool.unseen))
 
 
 @torch.inference_mode()

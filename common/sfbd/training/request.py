@@ -14,7 +14,7 @@ from sfbd.training.resolve import Machine, resolve
 
 FIXED_FOR_A_RUN = (
     *("preset", "method", "init", "conditional", "network.", "scale."),
-    *("train.optimizer", "privacy.hold_out"),
+    *("train.optimizer", "privacy.unseen"),
 )
 
 _FILL = 0.2

@@ -19,7 +19,7 @@ from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.data.pool import Pool
 from sfbd.data.symmetry import find_symmetry
 from sfbd.errors import SfbdError
-from sfbd.limits import FEWEST_HELD_OUT, MAX_MESSAGE_BYTES
+from sfbd.limits import MAX_MESSAGE_BYTES
 from sfbd.training import sizing
 
 _PRETRAIN_SHARE = 0.4
@@ -103,9 +103,6 @@ def _contrast(config: Config) -> float:
 def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
     clean, private, sigma = len(pool.clean), pool.private, pool.noise_levels[0]
     teachers = pool.teachers(config.method)
-    hold_out = min(private // 5, max(250, private // 50), 1000)
-    # The method `clean` trains on no private image.
-    guarded = config.method != "clean" and hold_out >= FEWEST_HELD_OUT
     symmetry = find_symmetry(teachers)
     if symmetry == "turns" and config.network.kind != "spectral":
         symmetry = "mirror"  # The others cannot be told of a turn.
@@ -119,7 +116,8 @@ def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
         # On a CPU the services take turns. A GPU trains on while the host passes the weights.
         "flow.lag": 0 if machine.shares_device and not machine.gpu else 1,
         "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * sigma:.3g}"),
-        "privacy.hold_out": hold_out if guarded else 0,
+        # The method `clean` trains on no private image.
+        "privacy.unseen": 0 if config.method == "clean" else pool.default_unseen,
         "privacy.private_share": sizing.private_share(config, pool),
         "checkpoint.every_seconds": 300 if machine.gpu else 60,
     }

@@ -131,7 +131,7 @@ def seconds_for(config: Config, pace: Pace, noisy: int, shares_device: bool) -> 
     if config.has_cache:
         seconds += _rounds(config) * _ROUND_SECONDS
         passes += denoising_passes(config, noisy, shares_device)
-    if held := config.privacy.hold_out:
+    if held := config.privacy.unseen:
         passes += planned_tests(config, noisy) * (4 * (min(noisy, _TESTED_MEMBERS) + held) + held)
     if config.eval.every and shares_device:
         sampled = config.eval.samples * math.ceil(config.train.steps / config.eval.every)

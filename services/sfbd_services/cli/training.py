@@ -215,5 +215,5 @@ def _print_plan(
     job = plan_job(pool, RunFolder(out) if out else None, asked, machine, measure)
     print(*toml_lines(job.config), sep="\n")
     print(f"# images: {len(job.pool.noisy):,} noisy and {len(job.pool.clean):,} clean")
-    print(f"# held out for the membership test: {len(job.pool.held_out):,} more")
+    print(f"# held out for the membership test: {len(job.pool.unseen):,} more")
     print(f"# parameters: {job.count_parameters():,}")

@@ -15,7 +15,7 @@ import numpy as np
 from sfbd.errors import SfbdError
 from sfbd_services.disk import Place, replacing
 
-FORMAT = 2
+FORMAT = 3
 _STATE = "state.json"
 _NAME = r"step-(\d{10})\.zip"
 # What zipfile and json raise on damaged bytes.

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sfbd.config.migration import asked_in_format_1, from_format_1
+from sfbd.config.migration import migrated
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, settings_of, validate
 from sfbd.data.dataset import open_dataset
@@ -51,6 +51,7 @@ class Job:
             "settings": settings_of(self.config),
             "request": asdict(self.request),
             "datasets": self.pool.fingerprints,
+            "by_person": self.pool.by_person,
         }
 
 
@@ -85,13 +86,9 @@ def plan_job(
 def rebuild_job(pool: Pool, identity: dict[str, Any], owner: str) -> Job:
     if identity["datasets"] != pool.fingerprints:
         raise SfbdError(f"{owner} has different datasets from those given: give another --out")
-    if "request" in identity:
-        settings, request = identity["settings"], Request(**identity["request"])
-    else:
-        settings = from_format_1(identity["settings"])
-        request = Request(asked_in_format_1(settings))
-    config = validate(settings)
-    return Job(config, _arranged(pool, config), request)
+    stored = migrated(identity)
+    config = validate(stored["settings"])
+    return Job(config, _arranged(pool, config, stored["by_person"]), Request(**stored["request"]))
 
 
 def _resumed(
@@ -116,8 +113,9 @@ def _resumed(
     raise SfbdError(f"{owner} has already taken {step} steps")
 
 
-def _arranged(pool: Pool, config: Config) -> Pool:
-    return pool.arranged(conditional=config.conditional, hold_out=config.privacy.hold_out)
+def _arranged(pool: Pool, config: Config, by_person: bool = True) -> Pool:
+    unseen = config.privacy.unseen
+    return pool.arranged(conditional=config.conditional, unseen=unseen, by_person=by_person)
 
 
 def _first_weights(config: Config, pool: Pool, start: Start | None) -> dict[str, Tensor] | None:
