@@ -13,6 +13,7 @@ import sfbd
 import sfbd_services
 from benchmarks.quality.images import read, write_dataset
 from sfbd.output.pictures import save_sheet
+from sfbd.quality.summary import describe
 from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, measure_utility
 
 _TRAINING, _TEST, _CLEAN_A_CLASS, _SIGMA = 5080, 1500, 10, 0.4
@@ -44,11 +45,8 @@ def main() -> None:
     clean, tested, originals = (
         Labelled(part.pixels, part.labels.tolist()) for part in (training[is_clean], test, training)
     )
-    utility = measure_utility(Labelled(samples, [model.classes[i] for i in labels]), clean, tested)
-    scores = {"samples": utility.synthetic, "clean images": utility.clean}
-    scores["originals"] = measure_utility(originals, None, tested).synthetic
-    for name, score in scores.items():
-        print(f"{name}: {score}")
+    taught = Labelled(samples, [model.classes[i] for i in labels])
+    print("\n".join(describe(measure_utility(taught, clean, tested, originals=originals))))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,11 @@ def to_unit(images: np.ndarray) -> np.ndarray:
     return images.astype(np.float32) / 127.5 - 1
 
 
+def as_unit(images: np.ndarray) -> np.ndarray:
+    """A float32 copy of images that are 8-bit, or on the pixel scale already."""
+    return to_unit(images) if images.dtype == np.uint8 else images.astype(np.float32)
+
+
 def to_bytes(images: np.ndarray) -> np.ndarray:
     """Images on [-1, 1] as uint8, rounded and clipped."""
     levels = np.add(images, 1, dtype=np.float32)

@@ -18,7 +18,7 @@ def shades(shape, count=40):
 def test_any_shape_is_learned_from_bytes_and_told_from_floats(shape):
     images, labels = shades(shape)
     images.flags.writeable = False
-    classifier = train_classifier(images, labels, 30, turns=True)
+    classifier = train_classifier(images, labels, 30, symmetry="turns")
     unseen, truth = shades(shape, 60)
     least = 0.7 if shape == (1, 1, 1) else 1
     assert balanced_accuracy(classifier.predict(to_unit(unseen)), truth) >= least
@@ -36,6 +36,6 @@ def test_always_naming_the_largest_class_scores_as_guessing():
     assert balanced_accuracy(np.zeros(10, int), np.array([0] * 9 + [3])) == 0.5
 
 
-def test_an_image_without_a_label_is_refused():
-    with pytest.raises(SfbdError, match="a label of 0 or more"):
-        train_classifier(np.zeros((2, 1, 8, 8), np.uint8), np.array([0, -1]))
+def test_images_without_any_label_are_refused():
+    with pytest.raises(SfbdError, match="images that have labels"):
+        train_classifier(np.zeros((2, 1, 8, 8), np.uint8), np.array([-1, -1]))

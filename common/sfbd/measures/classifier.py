@@ -7,12 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sfbd.config.schema import Symmetry
+from sfbd.data.pool import ImageSet
+from sfbd.data.symmetry import find_symmetry
 from sfbd.device import inference_batch, pick_dtype
 from sfbd.errors import SfbdError
-from sfbd.pixels import to_unit
+from sfbd.pixels import as_unit
 from sfbd.sources.source import Progress
 
 _BATCH = 64
+_SYMMETRY_IMAGES = 4096
 _WIDTHS = (16, 32, 64, 96)
 _WORKING_SIDE = 32
 """The first layer strides down to about this, so that larger images cost little more."""
@@ -33,8 +37,7 @@ class Classifier:
         return torch.cat([self.logits(batch).argmax(dim=1) for batch in batches]).cpu().numpy()
 
     def logits(self, images: np.ndarray) -> Tensor:
-        values = to_unit(images) if images.dtype == np.uint8 else images.astype(np.float32)
-        x = torch.from_numpy(values).to(self.device, memory_format=torch.channels_last)
+        x = torch.from_numpy(as_unit(images)).to(self.device, memory_format=torch.channels_last)
         # Not float16, which would need its gradients scaled.
         fast = pick_dtype(self.device) == torch.bfloat16
         with torch.autocast(self.device.type, torch.bfloat16, enabled=fast):
@@ -47,31 +50,32 @@ def train_classifier(
     steps: int = 500,
     *,
     seed: int = 0,
-    turns: bool = False,
+    symmetry: Symmetry | None = None,
     device: torch.device | str = "cpu",
     progress: Progress | None = None,
 ) -> Classifier:
-    """Learn `labels`, which count from 0. Torch's global RNG is left alone.
+    """Learn `labels`, which count from 0; -1 leaves an image out. Torch's global RNG is left alone.
 
-    Every class is drawn equally often, and images are mirrored at random. `turns` also upends
-    them and, if they are square, turns them: that helps where they have no upright.
+    Every class is drawn equally often. Images are mirrored or turned as far as `symmetry`
+    allows, which by default is their own.
     """
-    if len(images) != len(labels) or not len(labels) or labels.min() < 0:
-        raise SfbdError("a classifier needs images, and for each a label of 0 or more")
-    rng, sizes = np.random.default_rng(seed), np.bincount(labels)
+    if len(images) != len(labels) or not len(known := np.flatnonzero(labels >= 0)):
+        raise SfbdError("a classifier needs images that have labels")
+    symmetry = symmetry or symmetry_of(images, labels)
+    rng, sizes = np.random.default_rng(seed), np.bincount(labels[known])
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = _network(images.shape[1:], len(sizes))
+        network = _network(images.shape[1:], len(sizes), symmetry)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     classifier = Classifier(network, torch.device(device))
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    draws = rng.choice(len(labels), (steps, _BATCH), p=1 / sizes[labels] / np.count_nonzero(sizes))
+    draws = rng.choice(known, (steps, _BATCH), p=1 / sizes[labels[known]] / np.count_nonzero(sizes))
     for step, rows in enumerate(draws):
         if progress:
             progress("Training a classifier", step, steps)
         done = (step + 0.5) / steps
         optimizer.param_groups[0]["lr"] = 8e-3 * min(done / 0.2, (1 - done) / 0.8)
-        logits = classifier.logits(_varied(images[rows], rng, turns))
+        logits = classifier.logits(_varied(images[rows], rng, symmetry))
         targets = torch.tensor(labels[rows], dtype=torch.int64, device=device)
         optimizer.zero_grad()
         F.cross_entropy(logits, targets, label_smoothing=0.1).backward()
@@ -80,13 +84,19 @@ def train_classifier(
     return classifier
 
 
+def symmetry_of(images: np.ndarray, labels: np.ndarray) -> Symmetry:
+    rows = np.flatnonzero(labels >= 0)
+    rows = rows[:: -(-len(rows) // _SYMMETRY_IMAGES)]
+    return find_symmetry(ImageSet.of(as_unit(images[rows]), labels[rows]))
+
+
 def balanced_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:
     """The mean over classes of the share that is right. Guessing among K classes gives 1/K."""
     sizes = np.bincount(labels)
     return float(np.mean(np.bincount(labels, predicted == labels)[sizes > 0] / sizes[sizes > 0]))
 
 
-def _network(shape: tuple[int, ...], classes: int) -> nn.Module:
+def _network(shape: tuple[int, ...], classes: int, symmetry: Symmetry) -> nn.Module:
     first = max(1, min(shape[1:]) // _WORKING_SIDE)
     layers: list[nn.Module] = []
     channels = shape[0]
@@ -95,16 +105,17 @@ def _network(shape: tuple[int, ...], classes: int) -> nn.Module:
         convolution = nn.Conv2d(channels, width, 2 * reach + 1, stride, reach, bias=False)
         layers += [convolution, nn.BatchNorm2d(width), nn.ReLU()]
         channels = width
-    return nn.Sequential(
-        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)
-    )
+    parts = 1 if symmetry == "turns" else 2  # A mean over the whole image forgets the side.
+    head = nn.AdaptiveAvgPool2d(parts), nn.Flatten(), nn.Linear(channels * parts**2, classes)
+    return nn.Sequential(*layers, *head)
 
 
-def _varied(batch: np.ndarray, rng: np.random.Generator, turns: bool) -> np.ndarray:
+def _varied(batch: np.ndarray, rng: np.random.Generator, symmetry: Symmetry) -> np.ndarray:
     """Moves whole pixels only, which leaves any noise as it is."""
     mirror, upend, transpose = rng.random((3, len(batch))) < 0.5
-    batch[mirror] = batch[mirror, :, :, ::-1]
-    if turns:
+    if symmetry != "none":
+        batch[mirror] = batch[mirror, :, :, ::-1]
+    if symmetry == "turns":
         batch[upend] = batch[upend, :, ::-1]
         if batch.shape[2] == batch.shape[3]:
             batch[transpose] = batch[transpose].swapaxes(2, 3)

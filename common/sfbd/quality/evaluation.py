@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from sfbd.data.dataset import Dataset, reading_options
 from sfbd.device import pick_device
+from sfbd.errors import SfbdError
 from sfbd.measures import distances
 from sfbd.measures.copies import CopyCounter
 from sfbd.measures.features import default_extractor, load_extractor
@@ -18,7 +20,7 @@ from sfbd.pixels import to_bytes, to_unit
 from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, Utility, measure_utility, shared_classes
 from sfbd.sources.labels import image_classes
 from sfbd.sources.readers.listings import SourceLike
-from sfbd.sources.source import Progress, Size
+from sfbd.sources.source import Progress, Size, Source
 
 MAX_PIXEL_VALUES = 4096
 """The pixel distance needs matrices with this many rows: 64x64 in grey, 36x36 in colour."""
@@ -52,6 +54,7 @@ def evaluate(
     *,
     utility: bool = False,
     dataset: str | os.PathLike[str] | None = None,
+    originals: SourceLike | None = None,
     count: int | None = None,
     seed: int = 0,
     size: Size | None = None,
@@ -67,12 +70,12 @@ def evaluate(
     is otherwise read as the `dataset`'s images were. Only features are held in memory: samples
     wait in a temporary file, and references stream past once. For `utility` they are held.
     """
+    if originals is not None and not utility:
+        raise SfbdError("--originals goes with --utility")
     where = pick_device(device)
     samples = Samples(subject, count, seed, size, where, progress)
     data = samples.dataset(dataset)
-    options = reading_options(data) | {"channels": data.shape[0]} if data else {}
-    options |= {key: value for key, value in source_options.items() if value is not None}
-    real = samples.open_beside(reference, **options)
+    real, private = _open_real(samples, data, reference, originals, source_options)
     if utility:  # Before any work.
         shared_classes(samples.class_names(), image_classes(real))
     distances.require("an evaluation", distances.NEIGHBOURS + 1, samples.count, real.count)
@@ -92,21 +95,17 @@ def evaluate(
         [measure(batch, our_pixels) for batch in in_batches(images, "Measuring samples", progress)]
     )
     copies = CopyCounter(images, where)
-    parts, held = [], []
+    parts = []
     for batch in real.batches(batch_size(real.shape)):
         copies.add(batch)
-        held += [batch] * utility
         parts.append(measure(batch, their_pixels))
     theirs = np.concatenate(parts)
     del parts
 
     useful = None
     if utility:
-        tested = Labelled(np.concatenate(held), image_classes(real))
-        taught = _labelled_samples(samples, images, seed)
-        useful = measure_utility(
-            taught, _clean_images(data), tested, seed=seed, device=where, progress=progress
-        )
+        taught = _labelled_samples(samples, seed, images)
+        useful = _utility(taught, real, data, private, seed, where, progress)
 
     if progress:
         progress("Comparing", 0, None)
@@ -124,15 +123,78 @@ def evaluate(
         pixel_distance=distances.frechet(our_pixels, their_pixels) if has_pixels else None,
         pixel_distance_biased=has_pixels and distances.is_biased(len(ours), len(theirs), values),
         copy_rate=copies.rate(),
-        skipped=skipped(samples.source, real),
+        skipped=skipped(samples.source, real, private),
         utility=useful,
     )
 
 
-def _labelled_samples(samples: Samples, images: np.ndarray, seed: int) -> Labelled:
+def evaluate_utility(
+    subject: SourceLike,
+    reference: SourceLike,
+    *,
+    dataset: str | os.PathLike[str] | None = None,
+    originals: SourceLike | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    progress: Progress | None = None,
+    **source_options: Any,
+) -> Utility:
+    """The `utility` of `evaluate`, and nothing else."""
+    where = pick_device(device)
+    samples = Samples(subject, None, seed, None, where, progress)
+    data = samples.dataset(dataset)
+    real, private = _open_real(samples, data, reference, originals, source_options)
+    shared_classes(samples.class_names(), image_classes(real))
+    return _utility(_labelled_samples(samples, seed), real, data, private, seed, where, progress)
+
+
+def _open_real(
+    samples: Samples,
+    data: Dataset | None,
+    reference: SourceLike,
+    originals: SourceLike | None,
+    source_options: dict[str, Any],
+) -> tuple[Source, Source | None]:
+    options = reading_options(data) | {"channels": data.shape[0]} if data else {}
+    stated = {key: value for key, value in source_options.items() if value is not None}
+    real = samples.open_beside(reference, **options | stated)
+    if originals is None:
+        return real, None
+    private = samples.open_beside(originals, **options | {"channels": real.shape[0]})
+    if len(set(image_classes(private)) & set(samples.class_names()) - {None}) < 2:
+        raise SfbdError(f"the originals in {private.name} do not have the samples' classes")
+    return real, private
+
+
+def _utility(
+    taught: Labelled,
+    real: Source,
+    data: Dataset | None,
+    private: Source | None,
+    seed: int,
+    device: torch.device,
+    progress: Progress | None,
+) -> Utility:
+    clean = noisy = None
+    if data:
+        clean = Labelled(data.clean, _names(data, data.clean_labels, len(data.clean)))
+        noisy = Labelled(data.noisy, _names(data, data.noisy_labels, len(data.noisy)), data.sigma)
+    return measure_utility(
+        taught,
+        clean,
+        _held(real),
+        noisy=noisy,
+        originals=_held(private) if private else None,
+        seed=seed,
+        device=device,
+        progress=progress,
+    )
+
+
+def _labelled_samples(samples: Samples, seed: int, images: np.ndarray | None = None) -> Labelled:
     """A source's `images` with their classes. From a model, as many of each class."""
     if (model := samples.model) is None:
-        return Labelled(images, samples.class_names())
+        return Labelled(samples.read() if images is None else images, samples.class_names())
     labels, indices = model.per_class(
         max(1, min(SAMPLES_A_CLASS, GPU_SAMPLES // len(model.classes)))
     )
@@ -140,8 +202,11 @@ def _labelled_samples(samples: Samples, images: np.ndarray, seed: int) -> Labell
     return Labelled(drawn, [model.classes[label] for label in labels])
 
 
-def _clean_images(data: Dataset | None) -> Labelled | None:
-    if data is None or data.clean_labels is None:
-        return None
+def _held(source: Source) -> Labelled:
+    images = np.concatenate(list(source.batches(batch_size(source.shape))))
+    return Labelled(images, image_classes(source))
+
+
+def _names(data: Dataset, labels: np.ndarray | None, count: int) -> list[str | None]:
     names = [*data.classes, None]
-    return Labelled(data.clean, [names[label] for label in data.clean_labels])
+    return [None] * count if labels is None else [names[label] for label in labels]

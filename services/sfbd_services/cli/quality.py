@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sfbd.text import printable
 from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.source_options import (
@@ -23,7 +22,6 @@ from sfbd_services.cli.source_options import (
 
 if TYPE_CHECKING:
     from sfbd.quality.evaluation import Evaluation
-    from sfbd.quality.utility import Utility
 
 app = typer.Typer()
 
@@ -66,6 +64,10 @@ def evaluate(
         typer.Option("--utility", help="Also train a classifier on samples, and test it on these."),
     ] = False,
     dataset: DatasetOption = None,
+    originals: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE", help="With --utility, also train one on the originals."),
+    ] = None,
     count: CountOption = None,
     seed: SeedOption = 0,
     extractor: ExtractorOption = "auto",
@@ -88,6 +90,7 @@ def evaluate(
             reference,
             utility=utility,
             dataset=dataset,
+            originals=originals,
             count=count,
             seed=seed,
             size=size,
@@ -106,6 +109,8 @@ def evaluate(
 
 
 def _describe_evaluation(result: "Evaluation") -> str:
+    from sfbd.quality.summary import describe
+
     bias = {True: "  biased upwards: fewer images than dimensions", False: ""}
     name, pixels = result.extractor, result.pixel_distance
     rows = {
@@ -123,24 +128,7 @@ def _describe_evaluation(result: "Evaluation") -> str:
     lines += [f"  {label:<24}{value}" for label, value in rows.items()]
     if name != "inception":
         lines.append("Published figures use --extractor inception, and do not compare with these.")
-    return "\n".join(lines + (_describe_utility(result.utility) if result.utility else []))
-
-
-def _describe_utility(utility: "Utility") -> list[str]:
-    scores = {"Samples": utility.synthetic, "Clean images": utility.clean}
-    columns = {title: score for title, score in scores.items() if score}
-    rows = {"Trained on": [f"{score.images:,}" for score in columns.values()]}
-    rows["All classes"] = [f"{score.accuracy:.1%}" for score in columns.values()]
-    for name in utility.synthetic.by_class:
-        rows[f"  {printable(name, 20)}"] = [f"{s.by_class[name]:.1%}" for s in columns.values()]
-    return [
-        f"\nA classifier's accuracy on {utility.references:,} references",
-        *(
-            f"  {title:<24}{''.join(f'{cell:>14}' for cell in cells)}"
-            for title, cells in [("", list(columns)), *rows.items()]
-        ),
-        utility.verdict,
-    ]
+    return "\n".join(lines + (["", *describe(result.utility)] if result.utility else []))
 
 
 def name_skipped(skipped: dict[str, str]) -> None:
