@@ -85,6 +85,11 @@ def stored_classes(dataset, originals):
     return dict(zip(nearest(opened.noisy, originals), names, strict=True))
 
 
+def partition(people, images):
+    """The sets of images that go together, whatever their people are called."""
+    return {frozenset(np.array(images)[np.array(people) == one].tolist()) for one in set(people)}
+
+
 def difference(first, second):
     return np.abs(first.astype(float) - second).max()
 

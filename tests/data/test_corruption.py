@@ -122,11 +122,11 @@ def test_clean_images_are_exact_labelled_and_an_overlap_is_reported(out):
 
 
 def test_kept_images_are_clean_only_and_keep_their_labels(out):
-    images = photos(20)[[0, *range(20)]]
-    corrupt(images, out, 0.05, keep_clean=5, labels=list("a" + "abcd" * 5))
+    images = photos(48)[[0, *range(48)]]
+    corrupt(images, out, 0.05, keep_clean=5, labels=list("a" + "abcd" * 12))
     dataset = open_dataset(out)
     order = nearest([*dataset.clean, *dataset.noisy], images[1:])
-    assert (len(dataset.clean), sorted(order)) == (5, list(range(20)))
+    assert (len(dataset.clean), sorted(order)) == (5, list(range(48)))
     assert [*dataset.clean_labels, *dataset.noisy_labels] == [index % 4 for index in order]
 
 
@@ -151,8 +151,14 @@ def test_clean_images_share_the_private_bit_depth(out):
         ({"every": 0}, "--every"),
         ({"hold_out": 10}, "--hold-out is a share"),
         ({"hold_out": 0.01}, "sets nothing aside"),
-        ({"group": "patient"}, "go with --hold-out"),
-        ({"hold_out": 0.5, "group": "patient"}, "go with image files"),
+        ({"test_out": "test.npz"}, "goes with --hold-out"),
+        ({"group": "patient"}, "give --label-table"),
+        ({"where": {"view": "PA"}}, "give --label-table"),
+        ({"people": [1]}, "3 images but 1 people"),
+        ({"label_level": 1}, "goes with image files"),
+        ({"fit": "pad"}, "goes with --size"),
+        ({"masks": [(0, 0, 4, 17)]}, "no box within 16x16"),
+        ({"split": "test"}, "no test split"),
         ({"hold_out": 0.5, "test_out": "test.png"}, ".npz"),
         ({"split": "dev"}, "--split"),
         ({"labels": True}, "found no two classes"),

@@ -13,12 +13,14 @@ from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset
 
 FILES = ["dataset.json", "noisy.npy", "clean.npy", "noisy_labels.npy", "clean_labels.npy"]
+FILES.append("people.npy")
 
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     path = tmp_path_factory.mktemp("dataset") / "out"
-    corrupt(photos(4, 4, 6), path, 0.2, keep_clean=1, labels=list("abab"), insecure_seed=0)
+    options = {"labels": list("abab"), "people": [1, 1, 2, 3], "insecure_seed": 0}
+    corrupt(photos(4, 4, 6), path, 0.2, clean=photos(1, 4, 6, seed=1), **options)
     return path
 
 
@@ -69,7 +71,7 @@ def test_a_missing_file_is_named(copy, name):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 2', '"format": 3', "format 3.*upgrade"),
+        ('"format": 3', '"format": 4', "format 4.*upgrade"),
         ('"sigma": 0.2', '"sigma": 0.3', "does not match its fingerprint"),
     ],
 )
@@ -91,6 +93,8 @@ def test_every_stored_format_opens_unchanged(folder, fingerprint, crop, value_ra
     dataset = open_dataset(Path(__file__).parents[1] / "formats" / folder)
     assert dataset.fingerprint.startswith(fingerprint)
     assert (dataset.crop, dataset.value_range, dataset.classes) == (crop, value_range, ("a", "b"))
+    assert dataset.people.tolist() == list(range(len(dataset.noisy)))
+    assert (dataset.knows_people, dataset.kept_clean) == (False, None)
 
 
 def test_a_missing_folder_is_named(tmp_path):

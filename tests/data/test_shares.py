@@ -7,33 +7,48 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from data.samples import nearest, photos, read, save_all
+from data.samples import nearest, partition, photos, read, save_all
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset, reading_options
-from sfbd.data.shares import evenly_first, held_out
+from sfbd.data.shares import held_out, kept_clean
 from sfbd.pixels import to_bytes
-from sfbd.sources.labels import image_classes
+from sfbd.sources.labels import image_classes, read_people
 from sfbd.sources.source import open_source
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
 
-def test_the_three_sets_share_no_image_and_the_test_set_no_patient(tmp_path):
-    images, names = photos(40), ["rare"] * 8 + ["common"] * 32
+def test_the_three_sets_share_no_patient(tmp_path):
+    images, names = photos(80), ["rare"] * 32 + ["common"] * 48
     source, out = save_all(tmp_path / "in", images), tmp_path / "out"
-    rows = [f"{at:04}.png,{name},patient{at // 2}" for at, name in enumerate(names)]
+    rows = [f"{at:04}.png,{name},secret{at // 2}" for at, name in enumerate(names)]
     (source / "metadata.csv").write_text("\n".join(["file_name,label,Patient", *rows]))
-    corrupt(source, out, 0.05, keep_clean=4, hold_out=0.25, group="patient")
+    summary = corrupt(source, out, 0.05, keep_clean=4, hold_out=0.25)
 
     dataset, test = open_dataset(out), open_source(tmp_path / "out-test.npz")
     held = nearest([item.pixels for item in test.items()], images)
-    assert sorted(held + nearest([*dataset.noisy, *dataset.clean], images)) == list(range(40))
+    kept, noisy = nearest(dataset.clean, images), nearest(dataset.noisy, images)
+    assert sorted(held + noisy + kept + [at ^ 1 for at in kept]) == list(range(80))
     assert image_classes(test) == [names[at] for at in held]
-    assert Counter(image_classes(test)) == {"rare": 2, "common": 8}
+    assert Counter(image_classes(test)) == {"rare": 8, "common": 12}
     assert all(at ^ 1 in held for at in held)
+    assert partition(read_people(test).numbers, held) == partition(np.array(held) // 2, held)
+    assert read_people(test).known and dataset.kept_clean
     assert sorted(dataset.clean_labels) == [0, 0, 1, 1]
+    assert "consent" in str(summary) and "those people, left out: 4" in str(summary)
     assert (tmp_path / "out-test.npz").stat().st_mode & 0o777 == 0o600
-    assert not any(b"patient" in file.read_bytes() for file in out.iterdir())
+    for file in (*out.iterdir(), tmp_path / "out-test.npz"):
+        assert b"secret" not in file.read_bytes().replace(b"\0", b"")
+
+
+def test_a_small_class_gives_no_clean_image_and_is_said_to_lose_its_name(tmp_path):
+    labels, people = ["rare"] * 12 + ["common"] * 30, [at // 4 for at in range(12)] + [*range(30)]
+    options = {"labels": labels, "people": people, "dry_run": True}
+    summary = corrupt(photos(42), tmp_path, 0.2, keep_clean=27, **options)
+    assert (summary.counts["clean"], summary.counts["noisy"]["rare"]) == ({"common": 27}, 12)
+    assert "trained as unlabelled, and are not named in the model: rare" in str(summary)
+    with pytest.raises(SfbdError, match=r"27 can be drawn.* under 10 people"):
+        corrupt(photos(42), tmp_path, 0.2, keep_clean=28, **options)
 
 
 def test_the_test_set_lies_outside_the_dataset_and_overwrites_nothing(tmp_path):
@@ -60,16 +75,21 @@ def test_a_datasets_crop_and_scale_are_repeated_and_its_test_set_is_not_cropped_
 
 @quick
 @given(st.lists(st.integers(10, 60), min_size=1, max_size=6), st.floats(0.1, 0.8))
-def test_each_class_gives_its_share(sizes, share):
-    labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
-    held = held_out(labels, range(len(labels)), share)
-    counts = np.bincount(labels[held], minlength=len(sizes))
-    assert np.abs(counts - share * np.array(sizes)).max() <= 1
+def test_each_class_gives_its_share_of_people(sizes, share):
+    random = np.random.default_rng(0)
+    own = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    people = random.permutation(np.arange(len(own)).repeat(random.integers(1, 9, len(own))))
+    held = held_out(own[people], people.tolist(), share)
+    assert not set(people[held]) & set(people[~held])
+    counts = np.bincount(own[np.unique(people[held])], minlength=len(sizes))
+    assert np.abs(counts - share * np.array(sizes)).max() <= 1.001
 
 
 @quick
-@given(st.lists(st.integers(0, 3), min_size=1, max_size=40).map(np.array), st.integers(0, 40))
-def test_the_clean_set_is_as_even_as_the_classes_allow(labels, count):
-    taken = np.bincount(labels[evenly_first(labels)[:count]], minlength=4)
-    assert taken.sum() == min(count, len(labels))
-    assert all((taken >= taken.max() - 1) | (taken == np.bincount(labels, minlength=4)))
+@given(st.lists(st.integers(1, 30), min_size=4, max_size=4).map(np.array), st.floats(0, 1))
+def test_the_clean_set_is_as_even_as_leaves_ten_in_each_class(sizes, share):
+    labels, spare = np.arange(4).repeat(sizes), np.maximum(sizes - 10, 0)
+    count = int(share * spare.sum())
+    taken = np.bincount(labels[kept_clean(labels, np.arange(len(labels)), count)], minlength=4)
+    assert taken.sum() == count and all(taken <= spare)
+    assert all((taken >= taken.max() - 1) | (taken == spare))

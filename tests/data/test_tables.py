@@ -13,7 +13,7 @@ from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labels import image_classes
 from sfbd.sources.source import open_source
 
-LABELS = ["NA", "cat, big; old", None, "007", "café"]
+LABELS = ["None", "cat, big; old", None, "007", "café"]
 HEAD = "file_name,label\n"
 
 
@@ -57,7 +57,7 @@ def test_every_way_of_saving_agrees(
         ("0000.png,cat\n0001.png,dog", "needs a header row"),
         (HEAD + "0000.png,cat\n0001.png,Cat", "both 'Cat' and 'cat'"),
         (HEAD + "0000.png,cat\n0000.png,dog", "0000.png that disagree"),
-        (HEAD + "0000.png,cat\n1.png,dog", "no row for scans/0001.png, and names 1.png"),
+        (HEAD + "0000.png,cat\n1.png,dog", "no row for 4 of .*scans/0001.png.* names 1.png"),
         (HEAD + "a.png,cat", "no column .* names the images"),
         (HEAD + "0000.png,cat\n0001.png,dog,old", "line 3 .* more cells"),
         (HEAD + '0000.png,"cat\n0001.png,dog', "as CSV"),

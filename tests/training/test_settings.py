@@ -62,7 +62,7 @@ def test_the_printed_configuration_resolves_to_itself(dataset, tmp_path):
     ("side", "patch", "levels"), [(28, 2, 2), (64, 2, 3), (128, 2, 4), (512, 4, 5)]
 )
 def test_one_network_family_follows_the_size_on_any_device(dataset, machine, side, patch, levels):
-    data = dataset(shape=(1, side, side), noisy=4, clean=2, labelled=True)
+    data = dataset(shape=(1, side, side), noisy=4, clean=0, labelled=True)
     config = resolve({}, Pool([data]), machine, {})
     network = config.network
     assert (network.kind, network.patch, len(network.blocks)) == ("spectral", patch, levels)

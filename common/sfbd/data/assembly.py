@@ -4,20 +4,22 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from sfbd.data.dataset import Noise, Origin
 from sfbd.data.noise import Randomness
-from sfbd.data.selection import Plan, check_readable, check_redundancy, groups_of, without_repeats
-from sfbd.data.shares import evenly_first, held_out
+from sfbd.data.selection import Plan, check_readable, check_redundancy, without_repeats
+from sfbd.data.shares import held_out, kept_clean, people_by_class
 from sfbd.data.summary import Summary
 from sfbd.data.writer import Part, spool_beside, write_dataset, write_test_set
 from sfbd.errors import SfbdError
+from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.output.staging import new_output
 from sfbd.pixels import to_bytes
 from sfbd.sources.intake import Intake, identity
-from sfbd.sources.labels import UNLABELLED, choose_classes, encode, settle_labels
+from sfbd.sources.labels import UNLABELLED, choose_classes, encode, read_people, settle_labels
 from sfbd.sources.source import Source
 
 
@@ -52,15 +54,21 @@ def assemble(
 
     shape, seed = private.shape, randomness.insecure_seed
     noise: Noise = "secure" if seed is None else "seeded"
+    if not plan.dry_run:  # Most damage shows in the headers, before the long read.
+        check_sources()
+    labelling, clean_names = settle_labels(private, clean, plan.labels_asked, refuse)
+    persons = read_people(private)
     origin = Origin(
         noise=noise if estimated_sigma is None else "imported",
         insecure_seed=seed,
         scales=(clean.scales if clean else {}) | private.scales,
         crop=private.crop,
+        fit=private.fit,
+        masks=private.masks,
+        knows_people=persons.known,
+        kept_clean=plan.keep_clean > 0,
+        reading=plan.reading,
     )
-    if not plan.dry_run:  # Most damage shows in the headers, before the long read.
-        check_sources()
-    labelling, clean_names = settle_labels(private, clean, plan.labels, plan.labels_asked, refuse)
 
     with ExitStack() as stack:
         spools = [] if plan.dry_run else [spool_beside(plan.out, shape) for _ in range(2)]
@@ -87,18 +95,23 @@ def assemble(
         names = [labelling.names[position] for position in hidden.positions]
         classes = choose_classes([names[row] for row in rows.tolist()])
         labels = encode(names, classes)
+        people = np.zeros(len(hidden), np.int64)
+        people[rows] = np.arange(len(rows))
+        if persons.origin:
+            people = _renumbered(persons.numbers[hidden.positions], randomness)
         test = rows[:0]
         if plan.hold_out:
-            held = held_out(
-                labels[rows], groups_of(private, hidden, labelling, rows), plan.hold_out
-            )
+            held = held_out(labels[rows], people[rows].tolist(), plan.hold_out)
             test, rows = np.sort(rows[held]), rows[~held]
-        if len(rows) <= plan.keep_clean:
+        if len(np.unique(people[rows])) <= plan.keep_clean:
             raise _nothing_left(private)
-        chosen = evenly_first(labels[rows])[: plan.keep_clean]
-        kept, rows = np.sort(rows[chosen]), np.delete(rows, chosen)
+        kept = np.sort(rows[kept_clean(labels[rows], people[rows], plan.keep_clean)])
+        theirs = np.isin(people[rows], people[kept])
+        rows = rows[~theirs]
         public = [clean_names[position] for position in shown.positions]
         clean_labels = labels[kept] if plan.keep_clean else encode(public, classes)
+        sizes = people_by_class(labels[rows], people[rows], len(classes))
+        sizes += np.bincount(clean_labels + 1, minlength=len(classes) + 1)[1:]
 
         parts = {"noisy": labels[rows], "clean": clean_labels, "test": labels[test]}
         summary = Summary(
@@ -112,6 +125,10 @@ def assemble(
                 for part, found in parts.items()
             },
             origin=origin,
+            people_origin=persons.origin,
+            people={"noisy": len(np.unique(people[rows])), "test": len(np.unique(people[test]))},
+            small_classes=tuple(compress(classes, sizes < FEWEST_OF_A_CLASS)),
+            of_kept_people=int(theirs.sum()) - len(kept),
             test_path=plan.test_out,
             duplicates=hidden.duplicates + shown.duplicates,
             near_copies=copies,
@@ -136,23 +153,40 @@ def assemble(
         if plan.test_out:  # It appears only if the dataset does.
             staged = stack.enter_context(new_output(plan.test_out, private=True))
             only = {hidden.positions[row] for row in test}
-            write_test_set(staged, private, only, labels[test], classes)
+            columns = {"labels": labels[test], "classes": np.array(classes)} if classes else {}
+            if persons.known:
+                columns["people"] = _renumbered(people[test], randomness)
+            write_test_set(staged, private, only, columns)
         if private.progress:
             private.progress(f"Writing {plan.out}", 0, None)
-        noisy_part = Part(spool_of["noisy"], rows, labels)
-        clean_part = Part(spool_of["clean"], randomness.permutation(len(shown)), clean_labels)
+        order = randomness.permutation(len(shown))
+        numbers = _renumbered(people[rows], randomness) if persons.origin else None
+        noisy_part = Part(spool_of["noisy"], rows, labels[rows], numbers)
+        clean_part = Part(spool_of["clean"], order, clean_labels[order])
         write_dataset(plan.out, plan.sigma, noisy_part, clean_part, classes, origin)
     return _with_losses(summary, private, clean)
 
 
+def _renumbered(people: np.ndarray, randomness: Randomness) -> np.ndarray:
+    """From 0 up, in an order that tells nothing of the old numbers."""
+    distinct, index = np.unique(people, return_inverse=True)
+    return randomness.permutation(len(distinct))[index]
+
+
 def _with_losses(summary: Summary, private: Source, clean: Source | None) -> Summary:
     skipped, passed_over = dict(private.skipped), private.passed_over
-    splits = dict(private.listing.other_splits)
+    splits = dict(private.catalogue.other_splits)
     if clean:
         skipped |= {f"{name} (clean)": cause for name, cause in clean.skipped.items()}
-        splits |= {f"{name} (clean)": n for name, n in clean.listing.other_splits.items()}
+        splits |= {f"{name} (clean)": n for name, n in clean.catalogue.other_splits.items()}
         passed_over += clean.passed_over
-    return replace(summary, skipped=skipped, passed_over=passed_over, other_splits=tuple(splits))
+    return replace(
+        summary,
+        skipped=skipped,
+        passed_over=passed_over,
+        other_splits=tuple(splits),
+        unpicked=private.catalogue.left_out,
+    )
 
 
 def _nothing_left(private: Source) -> SfbdError:

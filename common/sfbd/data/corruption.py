@@ -1,19 +1,23 @@
 """`sfbd.corrupt`: the one time that private images are read and noised."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from sfbd.data.assembly import assemble
+from sfbd.data.dataset import Reading
 from sfbd.data.noise import Randomness, add_noise, check_sigma
 from sfbd.data.selection import Plan
 from sfbd.data.summary import Summary
 from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
 from sfbd.output.staging import check_output
+from sfbd.sources.entries import Unlisted
+from sfbd.sources.fitting import Box, Fit
 from sfbd.sources.labels import label_options
-from sfbd.sources.readers.listings import Labels, SourceLike
+from sfbd.sources.readers.listings import Labels, Persons, SourceLike
 from sfbd.sources.scales import Range
 from sfbd.sources.source import Progress, Size, open_source
 
@@ -25,17 +29,22 @@ def corrupt(
     *,
     size: Size | None = None,
     crop: Size | None = None,
+    fit: Fit | None = None,
+    masks: Sequence[Box] = (),
     grey: bool = False,
     clean: SourceLike | None = None,
     keep_clean: int = 0,
     hold_out: float = 0,
-    group: str | None = None,
+    group: str | Literal[False] | None = None,
+    people: Persons = None,
     test_out: str | os.PathLike[str] | None = None,
     labels: Labels = None,
     clean_labels: Sequence[str | None] | None = None,
     label_table: str | os.PathLike[str] | None = None,
     label_column: str | None = None,
     label_level: int | None = None,
+    where: Mapping[str, object] | None = None,
+    unlisted: Unlisted | None = None,
     split: str | None = None,
     every: int | None = None,
     layout: str | None = None,
@@ -49,18 +58,23 @@ def corrupt(
 ) -> Summary:
     """Add Gaussian noise to each distinct image of `source`, once, and write the dataset `out`.
 
-    `sigma` is on the pixel scale [-1, 1]. The images of `clean`, or else `keep_clean` random ones
-    of `source`, are stored without noise. `labels` and `clean_labels` give the class name, or None,
-    of each image of an array; `labels=True` takes folder names, and `labels=False` no classes.
+    `sigma` is on the pixel scale [-1, 1]. The images of `clean`, or else one each of `keep_clean`
+    random people of `source`, are stored without noise. `labels` and `clean_labels` give the class
+    name, or None, of each image of an array, and `people` a name or number for its person.
+    `labels=True` takes folder names, `labels=False` no classes, and `group=False` no people.
     A `dry_run` writes nothing, and lists in `refusals` why a real run would stop. `insecure_seed`
     makes the noise repeatable and so removable: it is for benchmarks on public data, and is
     recorded in the dataset. The other keywords are the command's options.
     """
     out = Path(out).expanduser()
+    options, asked = label_options(
+        labels, label_table, label_column, label_level, group, where, unlisted
+    )
     plan = Plan(
         out,
         float(sigma),
-        *label_options(labels, label_table, label_column, label_level, group),
+        Reading.of(options, split=split, layout=layout, key=key),
+        asked,
         keep_clean=keep_clean,
         hold_out=hold_out,
         test_out=_test_path(out, test_out, hold_out),
@@ -76,16 +90,27 @@ def corrupt(
         open_source,
         size=size,
         crop=crop,
+        fit=fit,
+        masks=masks,
         layout=layout,
         value_range=value_range,
         key=key,
         progress=progress,
     )
     with within_means(out):
-        private = read(source, labels=labels, split=split, channels=1 if grey else None)
+        private = read(
+            source,
+            labels=labels,
+            people=people,
+            labelling=options,
+            split=split,
+            channels=1 if grey else None,
+        )
         public = None
         if clean is not None:
-            public = read(clean, channels=private.shape[0], labels=clean_labels)
+            public = read(
+                clean, channels=private.shape[0], labels=clean_labels, labelling=options.lent()
+            )
             private.check_size(public.first, public.shape[1:])
             private.share_depth(public)
         noised = partial(
@@ -110,8 +135,8 @@ def _check(plan: Plan, has_clean: bool) -> None:
         raise SfbdError(f"--every must be 1 or more, not {plan.every}")
     if not 0 <= plan.hold_out < 1:
         raise SfbdError(f"--hold-out is a share below 1, such as 0.1, not {plan.hold_out:g}")
-    if not plan.hold_out and (plan.test_out or plan.labels.group):
-        raise SfbdError("--group and --test-out go with --hold-out")
+    if not plan.hold_out and plan.test_out:
+        raise SfbdError("--test-out goes with --hold-out")
     check_vacant(plan.out)
     if plan.test_out:
         if plan.test_out.suffix.lower() != ".npz":

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,14 +12,42 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from sfbd.errors import SfbdError
 from sfbd.output.staging import MANIFEST
-from sfbd.sources.entries import Kind
+from sfbd.sources.entries import Kind, LabelOptions, Unlisted
+from sfbd.sources.fitting import Box, Fit
 from sfbd.sources.scales import Range, deep_range
 
-FORMAT = 2
+FORMAT = 3
 PIXEL_TYPE = np.dtype("<f2")
 LABEL_TYPE = np.dtype("<i4")
+PEOPLE = "people.npy"
 
 Noise = Literal["secure", "seeded", "imported"]
+
+_LABEL_OPTIONS = ("column", "level", "group", "where", "unlisted")
+
+
+class Reading(BaseModel):
+    """The options that chose the originals and their labels. Formats 1 and 2 record none."""
+
+    model_config = ConfigDict(frozen=True)
+
+    split: str | None = None
+    layout: str | None = None
+    key: str | None = None
+    labels: bool = True
+    table: bool = False
+    """Whether `--label-table` was given. Its path is not kept."""
+    column: str | None = None
+    level: int | None = None
+    group: str | Literal[False] | None = None
+    where: tuple[tuple[str, str], ...] = ()
+    unlisted: Unlisted | None = None
+
+    @classmethod
+    def of(cls, options: LabelOptions, **choices: str | None) -> "Reading":
+        shared = {name: getattr(options, name) for name in _LABEL_OPTIONS}
+        fields = {"labels": options.wanted, "table": options.table is not None}
+        return cls.model_validate(shared | fields | choices)
 
 
 class Origin(BaseModel):
@@ -31,6 +59,11 @@ class Origin(BaseModel):
     """The source values that became -1 and 1, for each kind of value that the source held."""
     crop: tuple[PositiveInt, PositiveInt] | None = None
     """The height and width cut from the centre of each source image. Format 1 has none."""
+    fit: Fit | None = None
+    masks: tuple[Box, ...] = ()
+    knows_people: bool = False
+    kept_clean: bool | None = None
+    reading: Reading = Reading()
 
 
 class Manifest(BaseModel):
@@ -74,6 +107,13 @@ class Dataset:
     """The height and width cut from the centre of each source image, before any resize."""
     scales: dict[Kind, Range] = field(default_factory=dict)
     """The source values that became -1 and 1, for each kind of value that the source held."""
+    knows_people: bool = False
+    """False where images were taken as people, for want of better knowledge."""
+    kept_clean: bool | None = None
+    """Whether the clean images were drawn from the private ones. Formats 1 and 2 do not tell."""
+    fit: Fit | None = None
+    masks: tuple[Box, ...] = ()
+    reading: Reading = field(default_factory=Reading)
 
     @property
     def value_range(self) -> Range | None:
@@ -82,8 +122,20 @@ class Dataset:
 
 
 def reading_options(dataset: Dataset) -> dict[str, Any]:
-    """The keywords with which `open_source` crops and scales images as the dataset's were."""
-    return {"crop": dataset.crop, "scales": dataset.scales}
+    """The keywords with which `open_source` fits any images as the dataset's were, given a size."""
+    return {name: getattr(dataset, name) for name in ("crop", "scales", "fit", "masks")}
+
+
+def originals_options(dataset: Dataset, given: LabelOptions | None = None) -> dict[str, Any]:
+    """Those, and the ones that pick and label its originals. What is `given` goes first."""
+    reading, given = dataset.reading, given or LabelOptions()
+    stored = {name: getattr(reading, name) for name in _LABEL_OPTIONS}
+    if given.column or given.level or not given.wanted:
+        del stored["column"], stored["level"]
+    unsaid = {name: value for name, value in stored.items() if getattr(given, name) in (None, ())}
+    labelling = replace(given, wanted=given.wanted and reading.labels, **unsaid)
+    choices = {name: getattr(reading, name) for name in ("split", "layout", "key")}
+    return reading_options(dataset) | choices | {"labelling": labelling}
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:
@@ -111,6 +163,10 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         stored = read(f"{part}_labels.npy", LABEL_TYPE, (manifest.counts.get(part, 0),))
         return np.array(stored, np.int64)
 
+    count, origin = manifest.counts.get("noisy", 0), manifest.origin
+    people = np.arange(count)
+    if PEOPLE in manifest.checksums:
+        people = np.array(read(PEOPLE, LABEL_TYPE, (count,)), np.int64)
     return Dataset(
         path=path,
         sigma=manifest.sigma,
@@ -118,12 +174,17 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         clean=images("clean"),
         noisy_labels=labels("noisy"),
         clean_labels=labels("clean"),
-        people=np.arange(manifest.counts.get("noisy", 0)),
+        people=people,
         classes=manifest.classes,
         shape=manifest.shape,
         fingerprint=fingerprint,
-        crop=manifest.origin.crop,
-        scales=manifest.origin.scales,
+        crop=origin.crop,
+        scales=origin.scales,
+        knows_people=origin.knows_people,
+        kept_clean=origin.kept_clean,
+        fit=origin.fit,
+        masks=origin.masks,
+        reading=origin.reading,
     )
 
 

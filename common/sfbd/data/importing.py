@@ -2,20 +2,23 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from sfbd.data.assembly import assemble
+from sfbd.data.dataset import Reading
 from sfbd.data.noise import Randomness, check_sigma
 from sfbd.data.selection import Plan
 from sfbd.data.summary import Summary
 from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
+from sfbd.sources.entries import Unlisted
 from sfbd.sources.labels import label_options
-from sfbd.sources.readers.listings import Labels, SourceLike
+from sfbd.sources.readers.listings import Labels, Persons, SourceLike
 from sfbd.sources.scales import Range
 from sfbd.sources.source import Progress, Source, open_source
 
@@ -37,6 +40,10 @@ def import_noisy(
     label_table: str | os.PathLike[str] | None = None,
     label_column: str | None = None,
     label_level: int | None = None,
+    group: str | Literal[False] | None = None,
+    people: Persons = None,
+    where: Mapping[str, object] | None = None,
+    unlisted: Unlisted | None = None,
     split: str | None = None,
     layout: str | None = None,
     value_range: Range | None = None,
@@ -52,12 +59,15 @@ def import_noisy(
     out, sigma = Path(out).expanduser(), float(sigma)
     check_sigma(sigma)
     check_vacant(out)
-    options, asked = label_options(labels, label_table, label_column, label_level)
+    options, asked = label_options(
+        labels, label_table, label_column, label_level, group, where, unlisted
+    )
+    reading = Reading.of(options, split=split, layout=layout, key=key)
     # The noise is there already, so leaving out repeats would protect nothing.
-    plan = Plan(out, sigma, options, asked, allow_repeats=True, allow_unreadable=allow_unreadable)
+    plan = Plan(out, sigma, reading, asked, allow_repeats=True, allow_unreadable=allow_unreadable)
 
     read = partial(open_source, layout=layout, value_range=value_range, key=key, progress=progress)
-    private, public = read(source, labels=labels, split=split, noisy=True), None
+    private = read(source, labels=labels, people=people, labelling=options, split=split, noisy=True)
     sample = _sample_on_scale(private)
     estimate, error = estimate_sigma(sample)
     _check_unclipped(private.name, sample)
@@ -68,8 +78,15 @@ def import_noisy(
             f"the noise in {private.name} measures σ = {estimate:.3g} on the scale [-1, 1], not "
             f"{sigma:g}: check --sigma and --range, or give --trust-sigma"
         )
+    public = None
     if clean is not None:
-        public = read(clean, size=private.shape[1:], channels=private.shape[0], labels=clean_labels)
+        public = read(
+            clean,
+            size=private.shape[1:],
+            channels=private.shape[0],
+            labels=clean_labels,
+            labelling=options.lent(),
+        )
 
     def check_storable(images: np.ndarray) -> np.ndarray:
         if np.abs(images).max() > 1 + 20 * sigma:

@@ -1,13 +1,12 @@
 """Decides which of the images that were read go where, and whether to go on at all."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from sfbd.errors import SfbdError
-from sfbd.sources.entries import Labelling, LabelOptions
+from sfbd.data.dataset import Reading
 from sfbd.sources.intake import Intake
 from sfbd.sources.repeats import near_copies, spaced_slices
 from sfbd.sources.source import Source
@@ -24,7 +23,7 @@ class Plan:
 
     out: Path
     sigma: float
-    labels: LabelOptions
+    reading: Reading
     labels_asked: bool
     keep_clean: int = 0
     hold_out: float = 0
@@ -87,19 +86,6 @@ def without_repeats(
         )
     keep[copies] = False
     return keep, len(slices), len(copies)
-
-
-def groups_of(
-    source: Source, read: Intake, labelling: Labelling, rows: np.ndarray
-) -> list[Hashable]:
-    """What must stay on one side of the split: the user's group, a volume, or a single image."""
-    if labelling.groups is None:
-        return [read.places[row][0] if row in read.places else row for row in rows.tolist()]
-    positions = [read.positions[row] for row in rows.tolist()]
-    for position in positions:
-        if labelling.groups[position] is None:
-            raise SfbdError(f"{source.tags[position]} has no value in the --group column")
-    return [labelling.groups[position] for position in positions]
 
 
 def _too_many(lost: int, total: int) -> bool:

@@ -1,44 +1,64 @@
-"""Draws the test set and the clean set from rows that are in random order."""
+"""Draws the test set and the clean set, by person, from rows that are in random order."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from sfbd.errors import SfbdError
+from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.sources.labels import UNLABELLED
 
 
-def held_out(labels: np.ndarray, groups: Sequence[Hashable], share: float) -> np.ndarray:
-    """Marks about `share` of each class, in whole groups, and never a class's last group."""
+def held_out(labels: np.ndarray, people: Sequence[int], share: float) -> np.ndarray:
+    """Marks the rows of about `share` of each class's people, and never of its last one.
+
+    `people` are random numbers, which say who goes first.
+    """
     members = defaultdict(list)
-    for row, group in enumerate(groups):
-        members[group].append(row)
+    for row, person in enumerate(people):
+        members[person].append(row)
     by_class = defaultdict(list)
     names = labels.tolist()
-    for rows in members.values():
+    for _, rows in sorted(members.items()):
         commonest = Counter(names[row] for row in rows).most_common(1)[0][0]
         by_class[commonest].append(rows)
 
     held, owed = np.zeros(len(labels), bool), 0.0
     for candidates in by_class.values():
-        owed = min(owed, 0.5) + share * sum(map(len, candidates))
+        owed = min(owed, 0.5) + share * len(candidates)  # What rounding left is carried over.
         for rows in candidates[1:]:
-            if len(rows) < 2 * owed:
+            if owed > 0.5:
                 held[rows] = True
-                owed -= len(rows)
-        owed = max(owed, -0.5)  # What rounding leaves is carried to the next class, and no more.
+                owed -= 1
     if not held.any():
         raise SfbdError(
-            f"--hold-out {share:g} sets nothing aside from {len(labels):,} images in "
-            f"{len(members):,} groups that must stay whole: give a larger share"
+            f"--hold-out {share:g} sets nothing aside from {len(labels):,} images of "
+            f"{len(members):,} people: give a larger share"
         )
     return held
 
 
-def evenly_first(labels: np.ndarray) -> np.ndarray:
-    """An order that takes one row of each class in turn, and unlabelled rows last."""
-    order = labels.argsort(kind="stable")
-    turn = np.empty(len(labels), np.int64)
-    turn[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return np.lexsort((turn, labels == UNLABELLED))
+def kept_clean(labels: np.ndarray, people: np.ndarray, count: int) -> np.ndarray:
+    """One row each of `count` people, evenly by class, and of nobody in a small class."""
+    sizes = people_by_class(labels, people)
+    small = np.flatnonzero(sizes < FEWEST_OF_A_CLASS)
+    rows = np.unique(people, return_index=True)[1]
+    rows = rows[~np.isin(people[rows], people[np.isin(labels, small)])]
+    if len(rows) < count:
+        raise SfbdError(
+            f"--keep-clean {count} needs as many people, and {len(rows):,} can be drawn, since a "
+            f"class of under {FEWEST_OF_A_CLASS} people gives none: ask for fewer, or give --clean"
+        )
+    own = labels[rows]
+    order = own.argsort(kind="stable")
+    turn = np.empty(len(rows), np.int64)
+    turn[order] = np.arange(len(rows)) - np.searchsorted(own[order], own[order])
+    shrinks = np.append(sizes, len(labels) + FEWEST_OF_A_CLASS)[own] - turn <= FEWEST_OF_A_CLASS
+    # One of each class in turn, then the unlabelled, and last those that leave a class small.
+    return rows[np.lexsort((turn, own == UNLABELLED, shrinks))[:count]]
+
+
+def people_by_class(labels: np.ndarray, people: np.ndarray, classes: int = 0) -> np.ndarray:
+    pairs = np.unique((labels.astype(np.int64) + 1 << 32) + people)
+    return np.bincount(pairs >> 32, minlength=classes + 1)[1:]

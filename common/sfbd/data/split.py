@@ -7,6 +7,7 @@ import numpy as np
 
 from sfbd.data.dataset import Dataset
 from sfbd.limits import FEWEST_OF_A_CLASS, FEWEST_UNSEEN
+from sfbd.sources.labels import class_order
 
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)
 """2⁶⁴ over the golden ratio. Unlike a generator's, the order that it gives is the same for ever."""
@@ -55,7 +56,7 @@ def named_classes(datasets: Sequence[Dataset], clean_rows: Sequence[np.ndarray])
         private = np.unique(person * slots + dataset.noisy_labels + 1) % slots
         counts = np.bincount(np.r_[private, dataset.clean_labels[rows] + 1], minlength=slots)
         people.update(dict(zip(dataset.classes, counts[1:].tolist(), strict=True)))
-    return sorted(name for name, count in people.items() if count >= FEWEST_OF_A_CLASS)
+    return sorted((name for name in people if people[name] >= FEWEST_OF_A_CLASS), key=class_order)
 
 
 def rounded(count: int) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sfbd.data.dataset import Origin
+from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.sources.entries import Kind
 from sfbd.sources.scales import Range
 from sfbd.text import printable, some
@@ -23,6 +24,13 @@ class Summary:
     counts: dict[str, Counter[str | None]]
     """The `noisy`, `clean` and `test` images by class, or under None if they have none."""
     origin: Origin
+    people_origin: str
+    people: dict[str, int]
+    """How many the `noisy` and the `test` images show."""
+    small_classes: tuple[str, ...]
+    """Those that training takes as unlabelled."""
+    of_kept_people: int
+    """Further images of the people who gave a clean one, which were left out."""
     test_path: Path | None
     duplicates: int
     """Further copies of an image, which were left out."""
@@ -46,6 +54,8 @@ class Summary:
     passed_over: Counter[str] = field(default_factory=Counter)
     """Files that are not images, by suffix."""
     other_splits: tuple[str, ...] = ()
+    unpicked: Counter[str] = field(default_factory=Counter)
+    """Files or rows, by the option that left them out."""
 
     @property
     def noisy(self) -> int:
@@ -69,15 +79,18 @@ class Summary:
         ]
         if self.test_path:
             count = self.counts["test"].total()
+            whose = f" of {self.people['test']:,} people" * self.origin.knows_people
             lines.append(
-                f"{wrote} {self.test_path}: {count:,} originals to test on; keep it private"
+                f"{wrote} {self.test_path}: {count:,} originals{whose} to test on; keep it private"
             )
         if self.estimated_sigma is not None:
             lines.append(f"Estimated σ: {self.estimated_sigma:.3f}")
+        lines += self._people()
         lines += self._classes()
         if self.origin.crop:
             lines.append("Crop: the central {}x{}".format(*self.origin.crop))
         lines += self._repeats()
+        lines += [f"Left out by {option}: {n:,}" for option, n in self.unpicked.items()]
         if self.other_splits:
             lines.append(f"Splits left out (--split chooses): {some(self.other_splits)}")
         lines += describe_reading(self.origin.scales, self.passed_over, self.skipped)
@@ -85,9 +98,27 @@ class Summary:
             lines.append("The noise is seeded and protects nothing: the seed is in the dataset")
         return "\n".join(map(printable, lines))
 
+    def _people(self) -> Iterator[str]:
+        count = f"People: {self.people['noisy']:,}, from {self.people_origin}"
+        if self.origin.knows_people:
+            yield count
+        elif self.people_origin:
+            yield f"{count}; an image with none is taken as a person"
+        else:
+            yield "People: not known, so each image is taken as a person (--group names them)"
+        if self.origin.kept_clean:
+            yield (
+                f"The {self.clean:,} clean images have no protection, and the model may copy them. "
+                "They need their people's consent, and are drawn at random: if only some people "
+                "agreed, give their images with --clean instead"
+            )
+        if self.of_kept_people:
+            yield f"Further images of those people, left out: {self.of_kept_people:,}"
+
     def _classes(self) -> Iterator[str]:
         if not self.classes:
-            yield "Classes: none"
+            unused = self.class_origin.startswith("--")
+            yield "Classes: none" + f" ({self.class_origin})" * unused
             return
         yield f"Classes from {self.class_origin}, stored by name: {len(self.classes):,}"
         parts = {part: counts for part, counts in self.counts.items() if counts}
@@ -100,6 +131,11 @@ class Summary:
         for part, counts in parts.items():
             if counts[None]:
                 yield f"{part.capitalize()} images of no class: {counts[None]:,}"
+        if self.small_classes:
+            yield (
+                f"Classes of under {FEWEST_OF_A_CLASS} people are trained as unlabelled, and are "
+                f"not named in the model: {some(self.small_classes)}"
+            )
 
     def _repeats(self) -> Iterator[str]:
         if self.duplicates:

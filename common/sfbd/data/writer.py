@@ -14,7 +14,7 @@ from typing import IO
 
 import numpy as np
 
-from sfbd.data.dataset import LABEL_TYPE, MANIFEST, PIXEL_TYPE, Manifest, Origin
+from sfbd.data.dataset import LABEL_TYPE, MANIFEST, PEOPLE, PIXEL_TYPE, Manifest, Origin
 from sfbd.errors import SfbdError
 from sfbd.output.staging import check_output, new_output
 from sfbd.pixels import to_bytes
@@ -80,7 +80,8 @@ class Part:
     spool: Spool
     rows: np.ndarray
     labels: np.ndarray
-    """One for each row of the spool."""
+    """One for each of `rows`."""
+    people: np.ndarray | None = None
 
 
 def check_vacant(out: Path) -> None:
@@ -109,7 +110,9 @@ def write_dataset(
             )
             if classes:
                 file = folder / f"{name}_labels.npy"
-                checksums[file.name] = _save(file, LABEL_TYPE, (count,), [part.labels[part.rows]])
+                checksums[file.name] = _save(file, LABEL_TYPE, (count,), [part.labels])
+        if noisy.people is not None:
+            checksums[PEOPLE] = _save(folder / PEOPLE, LABEL_TYPE, noisy.rows.shape, [noisy.people])
         manifest = Manifest(
             sigma=sigma,
             shape=shape,
@@ -124,12 +127,10 @@ def write_dataset(
 
 
 def write_test_set(
-    path: Path, source: Source, positions: set[int], labels: np.ndarray, classes: tuple[str, ...]
+    path: Path, source: Source, positions: set[int], columns: dict[str, np.ndarray]
 ) -> None:
     """An .npz file of the originals at `positions`, as the dataset's were fitted."""
-    arrays = {FITTED: np.array(True)}
-    if classes:
-        arrays |= {"labels": labels, "classes": np.array(classes)}
+    arrays = {FITTED: np.array(True)} | columns
     channels, height, width = source.shape
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():

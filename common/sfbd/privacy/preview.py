@@ -13,7 +13,6 @@ from sfbd.errors import SfbdError
 from sfbd.output.pictures import save_sheet
 from sfbd.output.staging import new_output
 from sfbd.pixels import to_bytes
-from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labels import choose_classes, encode, read_labels
 from sfbd.sources.source import Progress, Source
 
@@ -50,12 +49,10 @@ class Preview:
     levels: list[Level]
 
 
-def preview(
-    source: Source, sigmas: Sequence[float], picture: Path, labelling: LabelOptions
-) -> Preview:
+def preview(source: Source, sigmas: Sequence[float], picture: Path) -> Preview:
     """Measure each σ, and save a private sheet of original, noisy and denoised images."""
     with new_output(picture, private=True) as staged:
-        originals, labels = _sample(source, labelling)
+        originals, labels = _sample(source)
         exam = _Exam(labels, source.progress)
         shown = min(_SHOWN, _SHOWN_WIDTH // source.shape[2])
         rows = {"PRIVATE: originals": to_bytes(originals[:shown])}
@@ -81,9 +78,9 @@ def preview(
         return Preview(len(originals), exam.classes, tested, accuracy, levels)
 
 
-def _sample(source: Source, labelling: LabelOptions) -> tuple[np.ndarray, np.ndarray]:
+def _sample(source: Source) -> tuple[np.ndarray, np.ndarray]:
     """Distinct random images in random order, and their labels. Always the same ones."""
-    rng, classes = np.random.default_rng(0), read_labels(source, labelling).names
+    rng, classes = np.random.default_rng(0), read_labels(source).names
     count = min(_SAMPLE_IMAGES, _SAMPLE_VALUES // math.prod(source.shape))
     wanted = set(rng.permutation(source.count)[:count].tolist())
     items = list({digest(item.pixels): item for item in source.items(wanted)}.values())

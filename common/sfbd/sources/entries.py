@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_SOURCE_PIXELS
+from sfbd.sources.tables import Key, Table
 
 Kind = str
 """A kind of pixel value, with a scale of its own: `8-bit`, `integer`, `float`, or a depth that a
@@ -20,6 +21,20 @@ Content = Path | bytes
 
 Place = tuple[str, int]
 """The volume that a slice is from, and a number that orders it there."""
+
+
+Unlisted = Literal["skip", "keep"]
+
+
+class Notes(NamedTuple):
+    """What an image's own file says of it."""
+
+    patient: str | None = None
+    volume: str | None = None
+    burned_in: bool = False
+
+
+_NO_NOTES = Notes()
 
 
 class NotAnImage(Exception):
@@ -67,12 +82,14 @@ class Entry(ABC):
     """One image of a source, not yet decoded."""
 
     name: str
-    tag: str | None
-    """What its listing finds its class by: the path of its file, or the class name itself."""
+    tag: Key
 
     @abstractmethod
     def decode(self) -> Picture:
         """Any exception but SfbdError and NotAnImage means that this one image is damaged."""
+
+    def notes(self) -> Notes:
+        return _NO_NOTES
 
     def byte_channels(self) -> int | None:
         """The most channels it can have, if it is known without decoding to be 8-bit."""
@@ -100,44 +117,48 @@ class ArrayEntry(Entry):
 
 @dataclass(frozen=True)
 class LabelOptions:
-    """What the user said of where classes and groups are."""
+    """What the user said of a source's table: where classes and people are, and which rows."""
 
     wanted: bool = True
     table: Path | None = None
     column: str | None = None
     level: int | None = None
-    group: str | None = None
+    group: str | Literal[False] | None = None
+    """The column of people. False takes each image as a person."""
+    where: tuple[tuple[str, str], ...] = ()
+    unlisted: Unlisted | None = None
     borrowed: bool = False
     """Whether they were given for another source, and so hold only where they apply."""
 
+    def lent(self) -> "LabelOptions":
+        """For a source that goes with this one, such as its clean images or a control."""
+        return replace(self, table=None, borrowed=True)
+
 
 class Labelling(NamedTuple):
-    """The class, and the group if one was asked for, that goes with each tag."""
+    """The class or the person of each image, by position, and where those were found."""
 
     names: Sequence[str | None]
     origin: str
-    groups: Sequence[str | None] | None = None
-
-
-def _own_labels(tags: Sequence[str | None], options: LabelOptions) -> Labelling:
-    if not options.borrowed and (options.table or options.column or options.level or options.group):
-        raise SfbdError(
-            "--label-table, --label-column, --label-level and --group go with image files, "
-            "not with arrays or parquet"
-        )
-    return Labelling(tags, "the source's labels")
 
 
 @dataclass(frozen=True)
 class Listing:
-    """A source's entries. Every call of `entries` yields the same ones in the same order."""
+    """A source's images, and the tables that it holds."""
 
-    entries: Callable[[], Iterator[Entry]]
-    label: Callable[[Sequence[str | None], LabelOptions], Labelling] = _own_labels
+    keys: Sequence[Key]
+    """The paths of its files, or the range of its rows."""
+    entries: Callable[[Container[Key]], Iterator[Entry]]
+    """Those of the given keys: the same ones in the same order at every call."""
+    tables: Callable[[], Sequence[Table]] = tuple
+    label_files: Callable[[], Sequence[Table]] = tuple
+    """Tables that are read only if classes are wanted."""
     passed_over: Counter[str] = field(default_factory=Counter)
     """The files that are not images, by suffix."""
     other_splits: Counter[str] = field(default_factory=Counter)
     """The files or arrays of each split that was left out."""
+    has_splits: bool = False
+    """Whether the names of its files or arrays tell any."""
     fitted: bool = False
     """Whether the images were cropped when sfbd wrote them."""
 

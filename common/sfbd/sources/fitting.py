@@ -1,6 +1,8 @@
 """Brings a picture to the dataset's scale, size and channels."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from PIL import Image
@@ -9,6 +11,27 @@ from sfbd.errors import SfbdError
 from sfbd.pixels import LUMA
 from sfbd.sources.entries import Picture
 from sfbd.sources.scales import Range
+
+Fit = Literal["crop", "pad"]
+Box = tuple[int, int, int, int]
+"""Top, left, bottom and right in a fitted image. The last two lie just outside."""
+
+
+def check_masks(masks: Sequence[Box], height: int, width: int) -> tuple[Box, ...]:
+    for top, left, bottom, right in masks:
+        if not (0 <= top < bottom <= height and 0 <= left < right <= width):
+            raise SfbdError(
+                f"--mask {top},{left},{bottom},{right} is no box within {height}x{width}: give its "
+                "top, left, bottom and right in the dataset's pixels, after --size"
+            )
+    return tuple(
+        (int(top), int(left), int(bottom), int(right)) for top, left, bottom, right in masks
+    )
+
+
+def zoom(size: Sequence[int], wanted: Sequence[int], fit: Fit | None) -> float:
+    """The factor by which a picture is resized."""
+    return (min if fit == "pad" else max)(wanted[0] / size[0], wanted[1] / size[1])
 
 
 def cropped(name: str, picture: Picture, crop: tuple[int, int]) -> Picture:
@@ -22,10 +45,15 @@ def cropped(name: str, picture: Picture, crop: tuple[int, int]) -> Picture:
     return replace(picture, values=picture.values[box], opacity=opacity)
 
 
-def fit(picture: Picture, shape: tuple[int, int, int], scale: Range, clip: bool) -> np.ndarray:
+def fitted(
+    picture: Picture, shape: tuple[int, int, int], scale: Range, clip: bool, fit: Fit | None
+) -> np.ndarray:
     """The picture as float32 C x H x W, with `scale` mapped to [-1, 1]."""
     channels, size = shape[0], shape[1:]
     values = picture.values
+    if fit == "pad":
+        factor = zoom(values.shape, size, fit)
+        size = max(1, round(values.shape[0] * factor)), max(1, round(values.shape[1] * factor))
     if picture.kind == "8-bit":
         values = _to_unit(_resize(values, size), scale)
     else:
@@ -38,6 +66,9 @@ def fit(picture: Picture, shape: tuple[int, int, int], scale: Range, clip: bool)
         values = (values @ LUMA)[..., None] if picture.has_colour else values[..., :1]
     elif values.shape[2] < channels:
         values = values.repeat(channels, axis=2)
+    if size != shape[1:]:
+        gaps = [((a - b) // 2, (a - b + 1) // 2) for a, b in zip(shape[1:], size, strict=True)]
+        values = np.pad(values, [*gaps, (0, 0)], constant_values=-1)
     return values.transpose(2, 0, 1)
 
 

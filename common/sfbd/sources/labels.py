@@ -1,14 +1,18 @@
-"""The classes of a source's images, and whether they may go into a dataset."""
+"""The classes and the people of a source's images, and whether those may go into a dataset."""
 
 import os
+import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from sfbd.errors import SfbdError
-from sfbd.sources.entries import Labelling, LabelOptions
+from sfbd.sources.entries import Labelling, LabelOptions, Unlisted
+from sfbd.sources.labelling.catalogue import Catalogue
 from sfbd.sources.labelling.folders import FOLDERS
 from sfbd.sources.readers.listings import Labels
 from sfbd.sources.source import Source
@@ -18,9 +22,18 @@ UNLABELLED = -1
 Names = Sequence[str | None]
 
 
+class People(NamedTuple):
+    numbers: np.ndarray
+    """By position in the source: equal for the images of one person."""
+    known: bool
+    """False if any image was taken as a person, for want of better knowledge."""
+    origin: str
+    """Where they were found, or empty."""
+
+
 def image_classes(source: Source, options: LabelOptions | None = None) -> list[str | None]:
     """The class name of each image that `source.batches` yields, or None if it has none."""
-    names = read_labels(source, options or LabelOptions()).names
+    names = read_labels(source, options).names
     return [names[position] for position in source.readable()]
 
 
@@ -29,7 +42,9 @@ def label_options(
     table: str | os.PathLike[str] | None,
     column: str | None,
     level: int | None,
-    group: str | None = None,
+    group: str | Literal[False] | None = None,
+    where: Mapping[str, object] | None = None,
+    unlisted: Unlisted | None = None,
 ) -> tuple[LabelOptions, bool]:
     """The user's options, and whether they ask for classes outright."""
     if level is not None and level < 1:
@@ -38,34 +53,58 @@ def label_options(
         raise SfbdError("give --label-level or --label-column, not both")
     if labels is False and (column or level):
         raise SfbdError("--no-labels does not go with --label-column or --label-level")
+    if unlisted not in (None, "skip", "keep"):
+        raise SfbdError(f"--unlisted is skip or keep, not {unlisted!r}")
     path = None if table is None else Path(table).expanduser()
-    asked = labels is True or bool(column or level)
-    return LabelOptions(labels is not False, path, column, level, group), asked
+    rows = tuple((title, str(value)) for title, value in (where or {}).items())
+    options = LabelOptions(labels is not False, path, column, level, group, rows, unlisted)
+    return options, labels is True or bool(column or level)
 
 
-def read_labels(source: Source, options: LabelOptions) -> Labelling:
-    """By position in the source."""
-    found = source.listing.label(source.tags, options)
-    spelled = {
-        name: _readable(name) if name and options.wanted else None for name in {*found.names}
-    }
+def read_labels(source: Source, options: LabelOptions | None = None) -> Labelling:
+    """By position in the source. By default, with the options that it was opened with."""
+    catalogue = Catalogue(source.name, source.listing, options) if options else source.catalogue
+    found = catalogue.classes(source.tags)
+    catalogue.check_listed(source.tags, suspect_only=True)
+    spelled = {name: _readable(name) if name else None for name in {*found.names}}
     return found._replace(names=[spelled[name] for name in found.names])
 
 
+def read_people(source: Source) -> People:
+    """From a column or `--group`, or else from DICOM's patient ids and from volumes."""
+    found: Sequence[Hashable]
+    if stated := source.catalogue.people(source.tags):
+        found, origin = stated
+    elif source.labelling.group is False:
+        found, origin = [None] * source.count, ""
+    else:
+        slices = Counter(notes.volume for notes in source.notes)
+        found = [
+            ("DICOM's patient ids", patient)
+            if patient
+            else ("volumes", volume)
+            if volume and slices[volume] > 1
+            else None
+            for patient, volume, _ in source.notes
+        ]
+        origin = " and ".join(sorted({who[0] for who in found if isinstance(who, tuple)}))
+    firsts: dict[Hashable, int] = {}
+    numbers = [firsts.setdefault(who, at) if who else at for at, who in enumerate(found)]
+    known = all(who or tag is None for who, tag in zip(found, source.tags, strict=True))
+    return People(np.array(numbers), known, origin)
+
+
 def settle_labels(
-    private: Source,
-    clean: Source | None,
-    options: LabelOptions,
-    asked: bool,
-    refuse: Callable[[str], None],
+    private: Source, clean: Source | None, asked: bool, refuse: Callable[[str], None]
 ) -> tuple[Labelling, Names]:
     """The labels of both sources. Folder names may name people, so they must be `asked` for."""
-    own = read_labels(private, options)
+    own = read_labels(private)
+    try:
+        private.catalogue.check_listed(private.tags)
+    except SfbdError as error:
+        refuse(str(error))
     classes = set(choose_classes(own.names))
-    public: Names = []
-    if clean:
-        borrowed = LabelOptions(options.wanted, None, options.column, options.level, borrowed=True)
-        public = read_labels(clean, borrowed).names
+    public = read_labels(clean).names if clean else []
     shown = set(filter(None, public))
     if len(shown) == 1 and not shown <= classes:  # One name is a wrapping folder's.
         shown = set()
@@ -92,8 +131,13 @@ def settle_labels(
 
 def choose_classes(names: Names) -> tuple[str, ...]:
     """The classes in order. One class alone tells nothing apart, and counts as none."""
-    classes = sorted({name for name in names if name is not None})
+    classes = sorted({name for name in names if name is not None}, key=class_order)
     return tuple(classes) if len(classes) > 1 else ()
+
+
+def class_order(name: str) -> tuple[bool, int, str]:
+    """A key that sorts whole numbers first and by value, so that label 10 stays class 10."""
+    return (False, int(name), name) if re.fullmatch(r"-?\d{1,18}", name) else (True, 0, name)
 
 
 def encode(names: Names, classes: tuple[str, ...]) -> np.ndarray:

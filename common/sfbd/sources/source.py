@@ -7,7 +7,7 @@ size, the channels and the scale. Reading then streams it, so no original is eve
 import math
 import operator
 from collections import Counter, deque
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, TypeVar
@@ -17,11 +17,22 @@ import numpy as np
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_SIDE
 from sfbd.pixels import to_bytes
-from sfbd.sources.entries import Entry, Kind, Listing, NotAnImage, Picture, Place
-from sfbd.sources.fitting import cropped, fit
+from sfbd.sources.entries import (
+    Entry,
+    Kind,
+    LabelOptions,
+    Listing,
+    NotAnImage,
+    Notes,
+    Picture,
+    Place,
+)
+from sfbd.sources.fitting import Box, Fit, check_masks, cropped, fitted, zoom
+from sfbd.sources.labelling.catalogue import Catalogue
 from sfbd.sources.parallel import ordered_map
-from sfbd.sources.readers.listings import Choices, Labels, SourceLike, list_source, name_of
+from sfbd.sources.readers.listings import Choices, Labels, Persons, SourceLike, list_source, name_of
 from sfbd.sources.scales import Range, check_range, settle_scales, union
+from sfbd.sources.tables import Key
 
 T = TypeVar("T")
 
@@ -49,6 +60,8 @@ class Source:
 
     name: str
     listing: Listing
+    catalogue: Catalogue
+    picked: Container[Key]
     progress: Progress | None = None
     shape: tuple[int, int, int] = (0, 0, 0)
     resize: bool = False
@@ -56,6 +69,8 @@ class Source:
     value_range: Range | None = None
     """The values of black and white in images that are not 8-bit, if the user stated them."""
     crop: tuple[int, int] | None = None
+    fit: Fit | None = None
+    masks: tuple[Box, ...] = ()
     known_scales: Mapping[Kind, Range] = field(default_factory=dict)
     first: str = ""
     """The image that set the size."""
@@ -65,11 +80,16 @@ class Source:
     """The lowest and highest value of each kind."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The damaged images met so far, each with its cause."""
-    tags: list[str | None] = field(default_factory=list)
+    tags: list[Key | None] = field(default_factory=list)
     """By position; None for an entry that the survey could not read."""
+    notes: list[Notes] = field(default_factory=list)
     _strays: dict[str, str] = field(default_factory=dict)
     _lost: set[int] = field(default_factory=set)
     _read_whole: bool = False
+
+    @property
+    def labelling(self) -> LabelOptions:
+        return self.catalogue.options
 
     @property
     def scales(self) -> dict[Kind, Range]:
@@ -108,13 +128,11 @@ class Source:
             if not self.resize:
                 self.check_size(entry.name, size)
             scale = scales.get(picture.kind) or scales["integer"]
-            return Item(
-                position,
-                entry.name,
-                fit(picture, self.shape, scale, self.clip),
-                size[0] < self.shape[1] or size[1] < self.shape[2],
-                picture.place,
-            )
+            pixels = fitted(picture, self.shape, scale, self.clip, self.fit)
+            for top, left, bottom, right in self.masks:
+                pixels[:, top:bottom, left:right] = -1
+            enlarged = zoom(size, self.shape[1:], self.fit) > 1
+            return Item(position, entry.name, pixels, enlarged, picture.place)
 
         yield from self._each("Reading", read, only)
         self._read_whole |= only is None
@@ -187,13 +205,14 @@ class Source:
 
         def entries() -> Iterator[tuple[int, Entry]]:
             total, done = self.count or None, 0
-            for done, entry in enumerate(self.listing.entries(), 1):
+            for done, entry in enumerate(self.listing.entries(self.picked), 1):
                 if done > MAX_IMAGES:
                     raise SfbdError(f"{self.name} is past the limit of {MAX_IMAGES:,} images")
                 if self.progress and done % 16 == 1:
                     self.progress(f"{stage} {self.name}", done, total)
                 if done > len(self.tags):
                     self.tags.append(entry.tag)
+                    self.notes.append(entry.notes())
                 if only is None or done - 1 in only:
                     yield done - 1, entry
             self.count = done
@@ -228,6 +247,8 @@ def open_source(
     *,
     size: Size | None = None,
     crop: Size | None = None,
+    fit: Fit | None = None,
+    masks: Sequence[Box] = (),
     scales: Mapping[Kind, Range] | None = None,
     channels: int | None = None,
     layout: str | None = None,
@@ -235,14 +256,17 @@ def open_source(
     key: str | None = None,
     split: str | None = None,
     labels: Labels = None,
+    people: Persons = None,
+    labelling: LabelOptions | None = None,
     noisy: bool = False,
     progress: Progress | None = None,
 ) -> Source:
     """Survey a folder, archive, array, parquet file or named data set.
 
-    `crop` cuts out the centre, `size` resizes and crops, and `channels` converts. `layout`,
-    `value_range`, `key` and `split` settle what a source leaves open, and `scales` are those of a
-    dataset to match. `noisy` images are never resized or clipped. A volume gives all its slices.
+    `crop` cuts out the centre, `size` resizes and crops or pads as `fit` says, `masks` are then
+    blanked, and `channels` converts. `layout`, `value_range`, `key`, `split` and `labelling` settle
+    what a source leaves open, and `scales` are those of a dataset to match. `noisy` images are
+    never resized or clipped. A volume gives all its slices.
     """
     if channels not in (None, 1, 3):
         raise SfbdError(f"images have 1 or 3 channels, not {channels}")
@@ -254,16 +278,26 @@ def open_source(
         raise SfbdError(f"--size must be from 1 to {MAX_SIDE} a side, not {_spell(wanted)}")
     if crop is not None and min(_sides(crop)) < 1:
         raise SfbdError(f"--crop must be 1 or more a side, not {_spell(_sides(crop))}")
+    if fit not in (None, "crop", "pad"):
+        raise SfbdError(f"--fit is crop or pad, not {fit!r}")
+    if fit and not wanted:
+        raise SfbdError("--fit goes with --size")
+    if labelling and labelling.table and not (people is None and isinstance(labels, bool | None)):
+        raise SfbdError("give a table, or lists of labels and people, not both")
 
-    listing = list_source(source, Choices(layout, key, split), labels)
+    listing = list_source(source, Choices(layout, key, split), labels, people)
+    catalogue = Catalogue(name_of(source), listing, labelling or LabelOptions())
     opened = Source(
         name_of(source),
         listing,
+        catalogue,
+        catalogue.pick(split),
         progress,
         resize=wanted is not None and not noisy,
         clip=not noisy,
         value_range=value_range,
         crop=None if crop is None or listing.fitted else _sides(crop),
+        fit=fit,
         known_scales=scales or {},
     )
     opened.survey()
@@ -271,6 +305,7 @@ def open_source(
         opened.check_side()
     height, width = wanted if wanted and opened.resize else opened.shape[1:]
     opened.shape = (channels or opened.shape[0], height, width)
+    opened.masks = check_masks(masks, height, width)
     return opened
 
 

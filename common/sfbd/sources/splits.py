@@ -2,11 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from typing import TypeVar
 
 from sfbd.errors import SfbdError
 from sfbd.sources.trees import ARCHIVE_SUFFIXES, suffix_of
+
+T = TypeVar("T")
 
 SPLITS = ("train", "val", "test", "all")
 
@@ -19,6 +22,10 @@ _SHARDS = (*ARCHIVE_SUFFIXES, ".parquet", ".npy", ".npz")
 def split_in(name: str) -> str | None:
     """The split that a shard or an array is named for, as `train-00001.tar` and `x_test` are."""
     return _split(_TOKEN.search(name))
+
+
+def without_split(name: str) -> str:
+    return _TOKEN.sub("", name).strip("_- ")
 
 
 def folder_split(folder: str) -> str | None:
@@ -39,29 +46,29 @@ def path_splits(paths: Sequence[str]) -> list[str | None]:
 
 
 def choose_split(
-    source: str,
-    names: Sequence[str],
-    wanted: str | None,
-    splits_of: Callable[[Sequence[str]], list[str | None]] = path_splits,
-) -> tuple[list[str], Counter[str]]:
+    source: str, names: Sequence[T], wanted: str | None, splits: Sequence[str | None]
+) -> tuple[list[T], Counter[str]]:
     """The names in the wanted split, by default `train`, and how many each other split has."""
-    splits = splits_of(names)
     counts = Counter(splits)
     found = sorted(filter(None, counts))
     # Alone among other folders, `train` is a class, of vehicles.
-    if wanted == "all" or (wanted is None and (len(counts) < 2 or found == ["train"])):
+    if wanted == "all" or not found or (not wanted and (len(counts) < 2 or found == ["train"])):
         return list(names), Counter()
     kept = wanted or "train"
     if kept not in counts and not (wanted == "train" and None in counts):
-        raise SfbdError(
-            f"{source} has no {kept} split{', only ' * bool(found)}{' and '.join(found)}: name one "
-            f"part of it, or give --split ({', '.join(SPLITS)}); `train` reads what is in no split"
-        )
+        raise no_such_split(source, kept, found)
     chosen = kept if kept in counts else None
     del counts[chosen]
     return (
         [name for name, split in zip(names, splits, strict=True) if split == chosen],
         Counter({split or "no split": count for split, count in counts.items()}),
+    )
+
+
+def no_such_split(source: str, wanted: str, found: list[str]) -> SfbdError:
+    return SfbdError(
+        f"{source} has no {wanted} split{', only ' * bool(found)}{' and '.join(found[:5])}: name "
+        f"one part of it, or give --split ({', '.join(SPLITS)}); `train` reads what is in no split"
     )
 
 

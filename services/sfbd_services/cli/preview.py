@@ -20,12 +20,17 @@ from sfbd_services.cli.data import (
 )
 from sfbd_services.cli.source_options import (
     CropOption,
+    FitOption,
     KeyOption,
     LayoutOption,
+    MaskOption,
     RangeOption,
     SizeOption,
     SplitOption,
+    UnlistedOption,
+    WhereOption,
     parse_number,
+    parse_where,
 )
 
 if TYPE_CHECKING:
@@ -55,11 +60,15 @@ def preview(
     ] = None,
     size: SizeOption = None,
     crop: CropOption = None,
+    fit: FitOption = None,
+    mask: MaskOption = None,
     grey: Annotated[bool, typer.Option("--grey", help="Turn colour images grey.")] = False,
     labels: UseLabelsOption = None,
     label_table: TableOption = None,
     label_column: ColumnOption = None,
     label_level: LevelOption = None,
+    where: WhereOption = None,
+    unlisted: UnlistedOption = None,
     split: SplitOption = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
@@ -83,21 +92,25 @@ def preview(
     if out.resolve().is_relative_to(Path(source).expanduser().resolve()):
         raise SfbdError(f"{out} would become one of the images in {source}: give --out elsewhere")
     check_output(out, private=True)
-    labelling, _ = label_options(labels, label_table, label_column, label_level)
+    labelling, _ = label_options(
+        labels, label_table, label_column, label_level, False, parse_where(where), unlisted
+    )
     with progress_bar() as progress:
         opened = open_source(
             source,
             size=size,
             crop=crop,
+            fit=fit,
+            masks=mask or (),
             channels=1 if grey else None,
             split=split,
-            labels=labels,
+            labelling=labelling,
             layout=layout,
             value_range=value_range,
             key=key,
             progress=progress,
         )
-        result = previewing.preview(opened, sigmas, out, labelling)
+        result = previewing.preview(opened, sigmas, out)
 
     if as_json:
         print(json.dumps(asdict(result) | {"picture": str(out)}))

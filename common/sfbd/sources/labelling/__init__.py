@@ -1,1 +1,1 @@
-"""Where the classes of image files are found: in tables, sidecar files and folder names."""
+"""Finds each image's class and person, and which images to read, in tables and folder names."""

@@ -12,9 +12,9 @@ FOLDERS = "folder names"
 Folders = tuple[str, ...]
 
 
-def folder_classes(files: Sequence[str | None], level: int | None) -> list[str | None]:
+def folder_classes(files: Sequence[str], level: int | None) -> list[str | None]:
     """Each file's innermost folder, or that at `level`, counted from where the folders differ."""
-    parents = [file.rpartition("/")[0] if file else "" for file in files]
+    parents = [file.rpartition("/")[0] for file in files]
     paths = {parent: _folders(parent) for parent in set(parents) if parent}
     paths = _telling({parent: path for parent, path in paths.items() if path})
     if level is None:

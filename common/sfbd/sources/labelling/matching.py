@@ -1,12 +1,16 @@
-"""Matches the rows of a label table to image files."""
+"""Matches the rows of a table to images."""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
 
 from sfbd.errors import SfbdError
-from sfbd.sources.entries import LabelOptions
-from sfbd.sources.labelling.tables import FILE_COLUMNS, LABEL_COLUMNS, Table
+from sfbd.sources.tables import LABEL_COLUMNS, Table, plain
 from sfbd.sources.trees import suffix_of
+
+UNTITLED = ("", "unnamed:0")
+"""The column of row numbers that pandas and R add."""
+
+_ROW_NUMBERS = (*UNTITLED, "index", "idx", "row", "id")
 
 
 class _Index:
@@ -32,75 +36,64 @@ class _Index:
         return next(filter(None, map(self._whole.get, _ends(path))), [])  # It was moved here.
 
 
-def look_up(
-    table: Table, files: Sequence[str], options: LabelOptions
-) -> dict[str, tuple[str | None, str | None]]:
-    """The class and the group of those `files` that the table lists, by paths from its folder."""
+def match_files(table: Table, files: Sequence[str]) -> tuple[list[int], list[str | None]]:
+    """The columns that name the files, and the file of each row, or None if it is not there."""
     index = _Index(files)
-    key = _file_column(table, index)
-    group = table.column(options.group, "--group") if options.group else None
-    label = _label_column(table, options, {key, group}) if options.wanted else None
-
-    found: dict[str, tuple[str | None, str | None]] = {}
-    strangers = []
-    for row in table.rows:
-        values = tuple(None if at is None else row[at] or None for at in (label, group))
-        matches = index.find(row[key])
-        if len(matches) > 1:
-            raise SfbdError(f"{row[key]} in {table.name} may be {matches[0]} or {matches[1]}")
-        if not matches:
-            strangers.append(row[key])
-        elif found.setdefault(matches[0], (values[0], values[1])) != values:
-            raise SfbdError(f"{table.name} has rows for {matches[0]} that disagree")
-    unlisted = next((file for file in files if file not in found), None)
-    if unlisted and any(strangers):
-        raise SfbdError(
-            f"{table.name} has no row for {unlisted}, and names {next(filter(None, strangers))}, "
-            "which is not there: mend the names, and give an unlabelled image an empty label"
-        )
-    names = {name for name, _ in found.values() if name}
-    if label is not None and not names and not options.borrowed:
-        raise SfbdError(f"{table.name} gives no image a class: fill it in, or give --no-labels")
-    _check_spelling(table, names)
-    return found
-
-
-def _file_column(table: Table, index: _Index) -> int:
-    """The column that names the most images. Ties go to the usual titles."""
-    if any(map(index.find, table.header)):
+    named = [list(map(index.find, table.cells(at))) for at in range(len(table.header))]
+    first, *others = columns = _file_columns(table, named)
+    if index.find(table.header[first]):
         raise SfbdError(f"{table.name} needs a header row, such as file_name,label")
-    usual = table.find(*FILE_COLUMNS)
-    scores = [
-        (len({found[0] for row in table.rows if (found := index.find(row[at]))}), at == usual, -at)
-        for at in range(len(table.header))
-    ]
-    if not scores or not max(scores)[0]:
-        raise SfbdError(f"no column of {table.name} names the images: mend it, or give --no-labels")
-    return -max(scores)[2]
+    for other in others:
+        if any(
+            a and b and not {*a} & {*b} for a, b in zip(named[first], named[other], strict=True)
+        ):
+            raise SfbdError(
+                f"the columns {table.header[first]!r} and {table.header[other]!r} of {table.name} "
+                "could both name the images, and they disagree: title the right one file_name"
+            )
+    for cell, matches in zip(table.cells(first), named[first], strict=True):
+        if len(matches) > 1:
+            raise SfbdError(f"{cell} in {table.name} may be {matches[0]} or {matches[1]}")
+    return columns, [table.folder + found[0] if found else None for found in named[first]]
 
 
-def _label_column(table: Table, options: LabelOptions, taken: set[int | None]) -> int:
-    if options.column and (not options.borrowed or table.find(options.column) is not None):
-        return table.column(options.column, "--label-column")
-    if (usual := table.find(*LABEL_COLUMNS)) is not None:
-        return usual
-    rest = [at for at, title in enumerate(table.header) if title and at not in taken]
-    if len(rest) == 1 and options.table:
-        return rest[0]
-    raise SfbdError(
-        f"{table.name} has the columns {table.titles}: name the one of classes with "
-        "--label-column, or give --no-labels"
-    )
+def _file_columns(table: Table, named: list[list[list[str]]]) -> list[int]:
+    """Those that name many of the images, the best first. Any number may pass for a file's name."""
+    hits = [len({found[0] for found in column if found}) for column in named]
+    if not any(hits):
+        raise SfbdError(
+            f"no column of {table.name} names the images: mend it, or give --no-labels --no-group"
+        )
+    titles, most = list(map(plain, table.header)), max(hits)
+    columns = sorted(filter(hits.__getitem__, range(len(hits))), key=lambda at: -hits[at])
+    for is_better in (
+        lambda at: titles[at] == "filename",
+        lambda at: 2 * hits[at] > most or len(set(table.cells(at))) >= most,
+        lambda at: any(suffix_of(cell) for cell in table.cells(at)),
+        lambda at: titles[at] not in LABEL_COLUMNS,
+        lambda at: titles[at] not in UNTITLED,
+    ):
+        columns = list(filter(is_better, columns)) or columns
+    return columns
 
 
-def _check_spelling(table: Table, names: set[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        if any(unicodedata.category(character) == "Cc" for character in name):
-            raise SfbdError(f"the class {name!r} in {table.name} holds a control character")
-        gist = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
-        if (other := seen.setdefault(gist, name)) != name:
-            raise SfbdError(f"{table.name} has both {other!r} and {name!r}: spell a class one way")
+def match_rows(table: Table, count: int) -> list[int]:
+    """Checks that the rows go in order with `count` images. Gives the columns of row numbers."""
+    if (rows := len(table.cells(0)) if table.header else 0) != count:
+        raise SfbdError(
+            f"{table.name} has {rows:,} rows under its header, for {count:,} images: it needs one "
+            "for each, in their order"
+        )
+    columns = [at for at, title in enumerate(table.header) if plain(title) in _ROW_NUMBERS]
+    for at in columns:
+        numbers = [int(cell) if cell.isdecimal() else -1 for cell in table.cells(at)]
+        ordered = sorted(numbers)
+        if numbers != ordered and ordered in (list(range(count)), list(range(1, count + 1))):
+            raise SfbdError(
+                f"the images may go with the rows of {table.name}, or with the numbers in its "
+                f"column {table.header[at]!r}: sort it by that column, or delete the column"
+            )
+    return columns
 
 
 def _plain(path: str) -> str:

@@ -3,19 +3,21 @@
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_MEMBER_BYTES
 from sfbd.sources.entries import ArrayEntry, Entry, Listing, check_pixels
-from sfbd.sources.splits import choose_split, split_in
+from sfbd.sources.splits import choose_split, split_in, without_split
+from sfbd.sources.tables import Key, Table, as_cells, declared, open_table
 from sfbd.sources.trees import ARCHIVE_ERRORS
 
 LAYOUTS = ("NHW", "NHWC", "NCHW")
@@ -26,15 +28,22 @@ Header = tuple[tuple[int, ...], bool, np.dtype]
 
 
 def list_array(
-    array: np.ndarray, name: str, layout: str | None, labels: Sequence[str | None] | None = None
+    array: np.ndarray, name: str, layout: str | None, columns: Mapping[str, Iterable[Any]]
 ) -> Listing:
-    return _list_rows(lambda: np.asarray(array), array.shape, array.dtype, name, layout, labels)
+    listing = _list_rows(lambda: np.asarray(array), array.shape, array.dtype, name, layout)
+    tables = [declared(name, listing.keys, columns)] if columns else []
+    return replace(listing, tables=lambda: tables)
 
 
 def list_npy(path: Path, layout: str | None) -> Listing:
+    """With the table that `sfbd sample` writes beside it."""
     with _reading(path):
         array = np.lib.format.open_memmap(path, mode="r")
-    return list_array(array, str(path), layout)
+    found = [path.with_name(f"{path.stem}-labels.{kind}") for kind in ("csv", "jsonl")]
+    return replace(
+        list_array(array, str(path), layout, {}),
+        tables=lambda: [open_table(table) for table in found if table.is_file()],
+    )
 
 
 def count_images(path: Path) -> int:
@@ -51,20 +60,18 @@ def count_images(path: Path) -> int:
 
 
 def list_npz(path: Path, layout: str | None, key: str | None, split: str | None) -> Listing:
-    """The one array of images in the file or its split, with the labels that are named for it."""
+    """The one array of images in the file or its split, with the arrays that go with it."""
     with _reading(path), zipfile.ZipFile(path) as archive:
         headers = _headers(archive)
         found = [name for name in headers if len(headers[name][0]) > 2 and key in (None, name)]
-        found, other_splits = choose_split(
-            str(path), found, "all" if key else split, lambda names: list(map(split_in, names))
-        )
+        splits = list(map(split_in, found))
+        found, other_splits = choose_split(str(path), found, "all" if key else split, splits)
         if len(found) != 1:
             raise SfbdError(
                 f"{path} holds {', '.join(headers) or 'no arrays'}: "
                 "name the array of images with --key"
             )
         shape, column_major, dtype = headers[found[0]]
-        labels = _npz_labels(archive, headers, found[0])
         # Its images are interleaved, so it cannot be streamed.
         whole = _read_whole(archive, found[0], headers[found[0]]) if column_major else None
 
@@ -78,9 +85,16 @@ def list_npz(path: Path, layout: str | None, key: str | None, split: str | None)
     fitted = FITTED in headers
     listing = _list_rows(
         rows if whole is None else lambda: whole,
-        *(shape, dtype, str(path), "NHWC" if fitted else layout, labels),
+        *(shape, dtype, str(path), "NHWC" if fitted else layout),
     )
-    return replace(listing, other_splits=other_splits, fitted=fitted)
+    table = _npz_table(path, headers, found[0])
+    return replace(
+        listing,
+        tables=lambda: [table] if table.header else [],
+        other_splits=other_splits,
+        has_splits=any(splits),
+        fitted=fitted,
+    )
 
 
 def _headers(archive: zipfile.ZipFile) -> dict[str, Header]:
@@ -91,25 +105,37 @@ def _headers(archive: zipfile.ZipFile) -> dict[str, Header]:
     }
 
 
-def _npz_labels(
-    archive: zipfile.ZipFile, headers: dict[str, Header], images: str
-) -> list[str | None] | None:
-    """From `X_labels` beside `X_images`, `y_X` beside `x_X`, or `labels`; named by `classes`."""
-    count = headers[images][0][0]
+def _npz_table(path: Path, headers: dict[str, Header], images: str) -> Table:
+    """The arrays that have a value for each image. `classes` names the labels."""
+    count, split = headers[images][0][0], split_in(images)
+    fitting = [
+        name
+        for name, (shape, _, _) in headers.items()
+        if shape[:1] == (count,) and len(shape) < 3 and split_in(name) in (None, split)
+    ]
+    arrays = {
+        without_split(name): name
+        for name in fitting
+        if name != "classes" and not headers[name][2].hasobject
+    }
     keras = re.sub(r"(?i)(?<![a-z])x(?![a-z])", "y", images)
-    own = [images.replace("images", "labels"), f"{images}_labels", keras]
-    keys = [key for key in own if key != images and key in headers]
-    if not keys and headers.get("labels", ((),))[0][:1] == (count,):
-        keys = ["labels"]
-    if not keys or headers[keys[0]][0] not in ((count,), (count, 1)):
-        return None
-    values = _read_whole(archive, keys[0], headers[keys[0]]).ravel()
-    if "classes" in headers and values.dtype.kind in "ui":
-        classes = _read_whole(archive, "classes", headers["classes"]).ravel().astype(str).tolist()
-        if count and values.max() >= len(classes):
-            raise ValueError(f"it has the label {values.max()}, but {len(classes)} classes")
-        return [classes[index] if index >= 0 else None for index in values.tolist()]
-    return [name or None for name in values.astype(str).tolist()]
+    own = [images.replace("images", "labels"), f"{images}_labels", keras, "labels"]
+    if label := next(filter(fitting.__contains__, own), None):
+        arrays = {"label": label} | {t: n for t, n in arrays.items() if n != label and t != "label"}
+    titles, named = list(arrays), label is not None and "classes" in headers
+
+    @cache
+    def cells(at: int) -> list[str]:
+        with _reading(path), zipfile.ZipFile(path) as archive:
+            name, classes = arrays[titles[at]], None
+            values = _read_whole(archive, name, headers[name])
+            if named and name == label:
+                classes = as_cells(_read_whole(archive, "classes", headers["classes"]).ravel())
+                if values.dtype.kind in "ui" and values.max(initial=0) >= len(classes):
+                    raise ValueError(f"it has the label {values.max()}, but {len(classes)} classes")
+        return as_cells(values.tolist(), classes)
+
+    return Table(str(path), titles, cells, {"label"} if named else (), range(count))
 
 
 def _list_rows(
@@ -118,7 +144,6 @@ def _list_rows(
     dtype: np.dtype,
     name: str,
     layout: str | None,
-    labels: Sequence[str | None] | None,
 ) -> Listing:
     if dtype.kind not in "buif":
         raise SfbdError(f"{name} holds {dtype} values, not pixels")
@@ -126,16 +151,14 @@ def _list_rows(
     check_pixels(name, shape[layout.index("H")], shape[layout.index("W")])
     if shape[0] > MAX_IMAGES:
         raise SfbdError(f"{name} is past the limit of {MAX_IMAGES:,} images")
-    if labels is not None and len(labels) != shape[0]:
-        raise SfbdError(f"{name} has {shape[0]:,} images but {len(labels):,} labels")
 
-    def entries() -> Iterator[Entry]:
+    def entries(wanted: Container[Key]) -> Iterator[Entry]:
         for index, row in enumerate(rows()):
-            values = row.transpose(1, 2, 0) if layout == "NCHW" else np.atleast_3d(row)
-            label = None if labels is None else labels[index]
-            yield ArrayEntry(f"{name}[{index}]", None if label is None else str(label), values)
+            if index in wanted:
+                values = row.transpose(1, 2, 0) if layout == "NCHW" else np.atleast_3d(row)
+                yield ArrayEntry(f"{name}[{index}]", index, values)
 
-    return Listing(entries)
+    return Listing(range(shape[0]), entries)
 
 
 def _choose_layout(name: str, shape: tuple[int, ...], stated: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sfbd.sources.entries import NotAnImage, Picture
+from sfbd.sources.entries import NotAnImage, Notes, Picture
 from sfbd.sources.readers.extras import require
 from sfbd.sources.readers.stacks import Outline, Stack
 
@@ -33,7 +33,11 @@ class DicomStack(Stack):
         except ValueError:
             raise ValueError(f"its number of frames is {scan.NumberOfFrames!r}") from None
         self._check_size(frames, scan.Rows, scan.Columns, scan.get("SamplesPerPixel") or 1)
-        return Outline(frames)
+        patient, series, burned_in = (
+            str(scan.get(name) or "").strip() or None
+            for name in ("PatientID", "SeriesInstanceUID", "BurnedInAnnotation")
+        )
+        return Outline(frames, notes=Notes(patient, series, str(burned_in).upper() == "YES"))
 
     def _read(self) -> Any:
         pydicom = require("pydicom", "dicom", self.name)

@@ -1,17 +1,19 @@
 """Finds the images among the files of a folder or an archive."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
+from typing import cast
 
 from sfbd.sources.entries import Entry, Listing, Picture
-from sfbd.sources.labelling.files import holds_labels, label_files
+from sfbd.sources.labelling.sidecars import holds_labels, label_files, metadata_tables
 from sfbd.sources.readers import dicom, image_files
 from sfbd.sources.readers.nifti import NiftiStack
 from sfbd.sources.readers.stacks import Outline, Stack
-from sfbd.sources.splits import choose_split
+from sfbd.sources.splits import choose_split, path_splits
+from sfbd.sources.tables import Key
 from sfbd.sources.trees import ARCHIVE_ERRORS, File, Tree, is_clutter, suffix_of
 
 _TIFF = {".tif", ".tiff", ".btf"}
@@ -53,12 +55,12 @@ def list_files(
     source: str, tree: Tree, images: list[str], passed_over: Counter[str], split: str | None
 ) -> Listing:
     """`images` and `passed_over` are as `find_images` gives them."""
-    images, other_splits = choose_split(source, images, split)
-    wanted = set(images)
+    splits = path_splits(images)
+    images, other_splits = choose_split(source, images, split, splits)
     outlines: dict[str, Outline] = {}
 
-    def entries() -> Iterator[Entry]:
-        for file in tree.files(wanted):
+    def entries(wanted: Container[Key]) -> Iterator[Entry]:
+        for file in tree.files(cast(Container[str], wanted)):
             name, suffix = file.name, suffix_of(file.name)
             try:
                 if suffix in image_files.SUFFIXES:
@@ -72,10 +74,13 @@ def list_files(
                 yield _UnreadEntry(name, name, error)
 
     return Listing(
+        images,
         entries,
-        partial(label_files, tree),
+        cache(partial(metadata_tables, tree, images)),
+        partial(label_files, tree, images),
         passed_over,
         other_splits,
+        any(splits),
     )
 
 

@@ -14,13 +14,16 @@ from sfbd.output.staging import MANIFEST
 from sfbd.sources import trees
 from sfbd.sources.entries import Listing
 from sfbd.sources.readers import arrays, files, named, parquet
-from sfbd.sources.splits import SPLITS, choose_split
+from sfbd.sources.splits import SPLITS, choose_split, path_splits
 
 SourceLike = str | os.PathLike[str] | np.ndarray
 """A path, the name of a public data set, or an array of images."""
 
 Labels = Sequence[str | None] | bool | None
 """A class name or None for each image of an array; or whether to take the source's own."""
+
+Persons = Sequence[str | int] | np.ndarray | None
+"""A name or number for the person in each image of an array."""
 
 _ARRAYS = (".npy", ".npz")
 
@@ -47,14 +50,15 @@ def name_of(source: SourceLike) -> str:
     return "array" if isinstance(source, np.ndarray) else os.fspath(source)
 
 
-def list_source(source: SourceLike, choices: Choices, labels: Labels) -> Listing:
+def list_source(source: SourceLike, choices: Choices, labels: Labels, people: Persons) -> Listing:
     if choices.split not in (None, *SPLITS):
         raise SfbdError(f"--split is one of {', '.join(SPLITS)}, not {choices.split!r}")
-    given = None if labels is None or isinstance(labels, bool) else labels
+    columns = {"labels": labels, "people": people}
+    given = {t: v for t, v in columns.items() if v is not None and not isinstance(v, bool)}
     if isinstance(source, np.ndarray):
         return arrays.list_array(source, name_of(source), choices.layout, given)
-    if given is not None:
-        raise SfbdError(f"a list of labels goes with an array, not with {source}")
+    if given:
+        raise SfbdError(f"a list of {' or '.join(given)} goes with an array, not with {source}")
 
     path = Path(source).expanduser()
     if not source or not path.exists():
@@ -68,7 +72,7 @@ def list_source(source: SourceLike, choices: Choices, labels: Labels) -> Listing
     if suffix in _ARRAYS:
         return _list_arrays(path, choices)
     if suffix == ".parquet":
-        return parquet.list_parquet([path], choices.key)
+        return parquet.list_parquet(str(path), [path], choices.key)
     if suffix in trees.ARCHIVE_SUFFIXES:
         tree = trees.archive_tree(path, files.is_image)
         return files.list_files(str(path), tree, *files.find_images(tree), choices.split)
@@ -135,9 +139,10 @@ def _parquet_shards(root: Path, names: list[str], choices: Choices) -> _Reading:
     shards = [name for name in names if counts[name]]
 
     def listing() -> Listing:
-        kept, other_splits = choose_split(str(root), shards, choices.split)
-        found = parquet.list_parquet([root / name for name in kept], choices.key)
-        return replace(found, other_splits=other_splits)
+        splits = path_splits(shards)
+        kept, other_splits = choose_split(str(root), shards, choices.split, splits)
+        found = parquet.list_parquet(str(root), [root / name for name in kept], choices.key)
+        return replace(found, other_splits=other_splits, has_splits=any(splits))
 
     return _Reading("parquet files", sum(counts.values()), shards, listing)
 

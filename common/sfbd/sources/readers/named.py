@@ -1,8 +1,8 @@
 """The paper's public data sets, which torchvision downloads and checks."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from sfbd.errors import SfbdError
 from sfbd.sources.entries import Entry, Listing, Picture
 from sfbd.sources.readers.arrays import list_array
 from sfbd.sources.readers.image_files import ImageEntry
+from sfbd.sources.tables import Key
 
 NAMES = ("cifar10", "celeba", "fashion-mnist")
 
@@ -49,11 +50,13 @@ def list_named(source: str, split: str | None) -> Listing:
             f"cannot fetch {name} into {root} (set by SFBD_DOWNLOADS): {cause}"
         ) from error
 
-    def faces() -> Iterator[Entry]:
+    def faces(wanted: Container[Key]) -> Iterator[Entry]:
         folder = root / data.base_folder / "img_align_celeba"
-        return (_FaceEntry(file, None, folder / file) for file in data.filename)
+        return (_FaceEntry(f, f, folder / f) for f in data.filename if f in wanted)
 
     if name == "celeba":
-        return Listing(faces)
+        return Listing(data.filename, faces, has_splits=True)
     labels = [data.classes[target] for target in np.asarray(data.targets)]
-    return list_array(np.asarray(data.data), source, None, labels)
+    return replace(
+        list_array(np.asarray(data.data), source, None, {"labels": labels}), has_splits=True
+    )

@@ -1,8 +1,9 @@
-"""Parquet files as Hugging Face writes them: a column of encoded images, and one of labels."""
+"""Parquet files as Hugging Face writes them: a column of encoded images, and others about them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,7 @@ from sfbd.errors import SfbdError
 from sfbd.sources.entries import Entry, Listing
 from sfbd.sources.readers.extras import require
 from sfbd.sources.readers.image_files import ImageEntry
-
-_LABEL_COLUMNS = ("label", "labels", "fine_label")
+from sfbd.sources.tables import LABEL_COLUMNS, Key, Table, as_cells, plain
 
 
 def count_images(path: Path) -> int:
@@ -21,13 +21,37 @@ def count_images(path: Path) -> int:
         return file.metadata.num_rows if has_images else 0
 
 
-def list_parquet(paths: list[Path], key: str | None) -> Listing:
-    def entries() -> Iterator[Entry]:
+def list_parquet(name: str, paths: list[Path], key: str | None) -> Listing:
+    starts, titles, classes = [0], dict[str, None](), {}
+    for path in paths:
+        with _opened(path) as file:
+            starts.append(starts[-1] + file.metadata.num_rows)
+            titles |= {f.name: None for f in file.schema_arrow if not _is_image(f.type)}
+            classes[path] = _class_names(file.schema_arrow)
+    header, keys = list(titles), range(starts[-1])
+
+    def entries(wanted: Container[Key]) -> Iterator[Entry]:
+        for path, start in zip(paths, starts, strict=False):
+            with _opened(path) as file:
+                for index, content in enumerate(_images(path, file, key)):
+                    if start + index in wanted:
+                        yield ImageEntry(f"{path}[{index}]", start + index, content)
+
+    @cache
+    def cells(at: int) -> list[str]:
+        title, found = header[at], []
+        numbered = () if plain(title) in LABEL_COLUMNS else None  # There, -1 is no class.
         for path in paths:
             with _opened(path) as file:
-                yield from _rows(path, file, key)
+                values = [None] * file.metadata.num_rows
+                if title in file.schema_arrow.names:
+                    values = file.read([title], use_threads=False)[title].to_pylist()
+                found += as_cells(values, classes[path].get(title) or numbered)
+        return found
 
-    return Listing(entries)
+    exact = {title for named in classes.values() for title, names in named.items() if names}
+    tables = [Table(name, header, cells, exact, keys)] if header else []
+    return Listing(keys, entries, lambda: tables)
 
 
 @contextmanager
@@ -41,22 +65,16 @@ def _opened(path: Path) -> Iterator[Any]:
         raise SfbdError(f"cannot read {path}: {error}") from error
 
 
-def _rows(path: Path, file: Any, key: str | None) -> Iterator[Entry]:
+def _images(path: Path, file: Any, key: str | None) -> Iterator[bytes]:
     schema = file.schema_arrow
     found = [field.name for field in schema if _is_image(field.type) and key in (None, field.name)]
     if len(found) != 1:
         raise SfbdError(
             f"{path} has the columns {', '.join(schema.names)}: name one of images with --key"
         )
-    label = next((name for name in _LABEL_COLUMNS if name in schema.names), None)
-    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    classes = metadata.get("info", {}).get("features", {}).get(label, {}).get("names", [])
-
-    batches = file.iter_batches(64, columns=[*found, label] if label else found, use_threads=False)
-    for index, row in enumerate(row for batch in batches for row in batch.to_pylist()):
-        cell = row[found[0]]
-        content = cell["bytes"] if isinstance(cell, dict) else cell
-        yield ImageEntry(f"{path}[{index}]", _label(row.get(label), classes), content or b"")
+    for batch in file.iter_batches(64, columns=found, use_threads=False):
+        for cell in batch[0].to_pylist():
+            yield (cell["bytes"] if isinstance(cell, dict) else cell) or b""
 
 
 def _is_image(column: Any) -> bool:
@@ -64,9 +82,12 @@ def _is_image(column: Any) -> bool:
     return "bytes" in children or str(column) in ("binary", "large_binary")
 
 
-def _label(value: object, classes: list[str]) -> str | None:
-    if isinstance(value, str):
-        return value
-    if not isinstance(value, int) or value < 0:  # Hugging Face marks an unlabelled row with -1.
-        return None
-    return classes[value] if value < len(classes) else str(value)
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """By column, as Hugging Face records them for a label or a list of labels."""
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    found = {}
+    for title, feature in metadata.get("info", {}).get("features", {}).items():
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if isinstance(inner, dict) and isinstance(inner.get("names"), list):
+            found[title] = inner["names"]
+    return found

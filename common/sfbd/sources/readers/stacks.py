@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
-from sfbd.sources.entries import Content, Entry, Picture, check_pixels
+from sfbd.sources.entries import Content, Entry, Notes, Picture, check_pixels
 
 MAX_STACK_VALUES = 1 << 31
 """The values in one file of several images, which is decoded whole."""
@@ -21,6 +21,7 @@ class Outline(NamedTuple):
 
     images: int
     byte_channels: int | None = None
+    notes: Notes = Notes()
 
 
 class Stack(ABC):
@@ -81,6 +82,14 @@ class _SliceEntry(Entry):
         if self.outline.images == 1:
             return picture
         return replace(picture, place=(self.stack.name, self.index))
+
+    def notes(self) -> Notes:
+        notes = self.outline.notes
+        return (
+            notes._replace(volume=notes.volume or self.stack.name)
+            if self.outline.images > 1
+            else notes
+        )
 
     def byte_channels(self) -> int | None:
         return self.outline.byte_channels

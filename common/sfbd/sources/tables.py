@@ -1,0 +1,150 @@
+"""Whatever says something about each image becomes a table: a CSV file, parquet columns, arrays."""
+
+import csv
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sfbd.errors import SfbdError
+from sfbd.output.cells import INDEX_COLUMN
+from sfbd.text import some
+
+FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imageid")
+LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "finelabel")
+
+_SEPARATORS = "\t;|,"
+_SAMPLED_ROWS = 50
+
+Key = str | int
+"""What a table knows an image by: the path of its file, or its row in an array."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    header: list[str]
+    cells: Callable[[int], Sequence[str]]
+    """Reads a column."""
+    exact: Container[str] = ()
+    """The columns of names that a program declared, where even `NA` is a name."""
+    keys: Sequence[Key] | None = None
+    """The image of each row, if no column has to tell."""
+    folder: str = ""
+    scope: Sequence[str] | None = None
+    """The files that it may name, by their paths from `folder`, if not all."""
+
+    def find(self, *titles: str) -> int | None:
+        """The column of the first of these titles that it has, however that is spelled."""
+        own = list(map(plain, self.header))
+        for title in map(plain, titles):
+            if own.count(title) > 1:
+                raise SfbdError(f"{self.name} has several columns named {title}")
+            if title in own:
+                return own.index(title)
+        return None
+
+    @property
+    def titles(self) -> str:
+        return some(filter(None, self.header))
+
+
+def declared(name: str, keys: Sequence[Key], columns: Mapping[str, Iterable[Any]]) -> Table:
+    """A table of values that a program gave, one for each of `keys`."""
+    cells = list(map(as_cells, columns.values()))
+    for title, column in zip(columns, cells, strict=True):
+        if len(column) != len(keys):
+            raise SfbdError(f"{name} has {len(keys):,} images but {len(column):,} {title}")
+    return Table(name, list(columns), cells.__getitem__, set(columns), keys)
+
+
+def as_cells(column: Iterable[Any], classes: Sequence[str] | None = None) -> list[str]:
+    """Typed values as text. With `classes`, whole numbers are indices, and negative ones none."""
+    values = [value.tolist() if hasattr(value, "tolist") else value for value in column]
+    if all(map(_is_one_hot, values)):
+        values = [value.index(1) for value in values]
+
+    def cell(value: Any) -> str:
+        if isinstance(value, list) and len(value) < 2:
+            value = value[0] if value else None
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if classes is not None and type(value) is int and value < len(classes):
+            return classes[value] if value >= 0 else ""
+        if value is None or value != value:
+            return ""
+        return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+    return list(map(cell, values))
+
+
+def _is_one_hot(value: Any) -> bool:
+    return isinstance(value, list) and value.count(1) == 1 and 0 < value.count(0) == len(value) - 1
+
+
+def open_table(path: Path) -> Table:
+    try:
+        return read_table(str(path), path.read_bytes())
+    except OSError as error:
+        raise SfbdError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_table(name: str, content: bytes) -> Table:
+    """CSV as people and spreadsheets save it, or JSON lines."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise SfbdError(f'{name} is not UTF-8 text: save it as "CSV UTF-8"') from None
+    try:
+        return (_json_lines if name.lower().endswith(".jsonl") else _separated)(name, text)
+    except csv.Error as error:
+        raise SfbdError(f"cannot read {name} as CSV: {error}") from None
+
+
+def _separated(name: str, text: str) -> Table:
+    def rows(separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        lines = io.StringIO(text, newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        stripped = ([cell.strip() for cell in row] for row in reader)
+        return ((reader.line_num, row) for row in stripped if any(row))
+
+    def regular_rows(separator: str) -> int:
+        widths = Counter(len(row) for _, row in islice(rows(separator), _SAMPLED_ROWS))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    found = list(rows(max(_SEPARATORS, key=regular_rows), strict=True))
+    if not found:
+        raise SfbdError(f"{name} needs a header, such as file_name,label")
+    # A title may stand above the header.
+    top = [at for at, (_, row) in enumerate(found[:_SAMPLED_ROWS]) if len(row) > 1]
+    full = [at for at in top if sum(map(bool, found[at][1])) > 1 or not found[at][1][0]] or [0]
+    known = {*FILE_COLUMNS, *LABEL_COLUMNS}
+    start = next((at for at in full if known & set(map(plain, found[at][1]))), full[0])
+    header, width = found[start][1], len(found[start][1])
+    body = [(line, row) for line, row in found[start + 1 :] if row != header]
+    for line, row in body:
+        if any(row[width:]):
+            raise SfbdError(f"line {line} of {name} has more cells than the header's {width}")
+    return Table(name, header, lambda at: [row[at] if at < len(row) else "" for _, row in body])
+
+
+def _json_lines(name: str, text: str) -> Table:
+    records = []
+    for line, content in enumerate(text.split("\n"), 1):
+        if content.strip():
+            try:
+                records.append(dict(json.loads(content).items()))
+            except (ValueError, AttributeError, RecursionError):
+                raise SfbdError(f"line {line} of {name} is not a JSON object") from None
+    header = list({key: None for record in records for key in record})
+    exact = {"label"} if INDEX_COLUMN in header else ()
+    return Table(name, header, lambda at: as_cells(row.get(header[at]) for row in records), exact)
+
+
+def plain(title: str) -> str:
+    return re.sub(r"[\s_.-]", "", title).casefold()
