@@ -9,14 +9,13 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 import torch
-from torch import nn
 
 import sfbd
 from benchmarks.speed.recipe import SHAPE, Recipe
 from benchmarks.speed.timing import clock
 from harness import wait_for
 from sfbd.config.settings import Settings, read_preset, validate
-from sfbd.networks.layers import AUGMENT_LABELS
+from sfbd.networks.layers import AUGMENT_LABELS, Dropout
 from sfbd.networks.unet import UNet
 from sfbd.networks.winograd import WinogradConv
 from sfbd_services.local.training import train_locally
@@ -39,11 +38,11 @@ def make_dataset(out: Path, noisy: int, clean: int = 50) -> Path:
 
 
 def reference_recipe(device: torch.device) -> Recipe:
-    """Our `cifar10` network in eager float32, with torch's own convolutions."""
+    """Our `cifar10` network in eager float32, with torch's own convolutions and dropout."""
     network = UNet(validate(read_preset("cifar10")).network, SHAPE, 0).to(device)
     for layer in network.modules():
-        if isinstance(layer, WinogradConv):
-            layer.__class__ = nn.Conv2d
+        if isinstance(layer, WinogradConv | Dropout):
+            layer.__class__ = type(layer).__base__
 
     def call(x: torch.Tensor, level: torch.Tensor) -> torch.Tensor:
         labels = level.new_full(level.shape, -1, dtype=torch.int64)

@@ -4,7 +4,7 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Network, Scale
 from sfbd.diffusion.precondition import build_predictor
-from sfbd.networks.layers import Attention
+from sfbd.networks.layers import Attention, Dropout, GroupNorm
 from sfbd.networks.winograd import WinogradConv
 
 
@@ -81,6 +81,34 @@ def test_a_wide_network_in_bfloat16_follows_float32(kind):
         *map(output_and_gradient, (torch.bfloat16, torch.float32)), strict=True
     ):
         assert (got - expected).norm() < 0.05 * expected.norm()
+
+
+@pytest.mark.parametrize("channels", [24, 32])
+def test_group_norm_in_bfloat16_agrees_with_torch_forwards_and_backwards(channels):
+    torch.manual_seed(0)
+    layer = GroupNorm(2, channels)
+    for parameter in layer.parameters():
+        torch.nn.init.normal_(parameter)
+    x = (torch.randn(3, 6, 5, channels).permute(0, 3, 1, 2) + 1).requires_grad_()
+    ours, theirs = layer(x.bfloat16()), F.group_norm(x, 2, layer.weight, layer.bias, 1e-6)
+    assert ours.dtype == torch.bfloat16 and ours.is_contiguous(memory_format=torch.channels_last)
+    inputs, upstream = [x, *layer.parameters()], torch.randn_like(theirs)
+    results = [(y, *torch.autograd.grad(y, inputs, upstream)) for y in (ours.float(), theirs)]
+    for got, expected in zip(*results, strict=True):
+        assert (got - expected).norm() < 0.01 * expected.norm()
+
+
+@pytest.mark.parametrize("share", [0.0, 0.13, 0.9])
+def test_dropout_drops_its_share_independently_and_the_gradient_follows(share):
+    torch.manual_seed(0)
+    layer, x = Dropout(share), (torch.rand(3, 33, 31, 29) + 1).requires_grad_()
+    y = layer(x)
+    dropped = (y == 0).float()
+    assert dropped.mean() == pytest.approx(share, abs=0.005)
+    assert (dropped[:, 1:] * dropped[:, :-1]).mean() == pytest.approx(share**2, abs=0.005)
+    [gradient] = torch.autograd.grad(y.sum(), x)
+    assert gradient.allclose((1 - dropped) / (1 - share)) and y.allclose(x * gradient)
+    assert layer.eval()(x).equal(x)
 
 
 def test_attention_on_a_cpu_agrees_with_the_fused_kernel(monkeypatch):

@@ -11,6 +11,7 @@ from sfbd.device import is_eager_cpu
 
 AUGMENT_LABELS, EDM_LABELS = 15, 9
 """The values that describe what was done to an image. Some networks read only EDM's, the first."""
+_VECTOR_CHANNELS = 16
 
 
 def conv(
@@ -43,9 +44,24 @@ class GroupNorm(nn.GroupNorm):
         super().__init__(groups, channels, 1e-6)
 
     def forward(self, x: Tensor) -> Tensor:
+        # torch's 16-bit CPU kernel is several times slower on groups that are not whole vectors.
+        narrow = is_eager_cpu(x) and self.num_channels // self.num_groups % _VECTOR_CHANNELS
+        dtype = torch.float32 if narrow else x.dtype
         with torch.autocast(x.device.type, enabled=False):
-            weight, bias = self.weight.to(x.dtype), self.bias.to(x.dtype)
-            return F.group_norm(x, self.num_groups, weight, bias, self.eps)
+            weight, bias = self.weight.to(dtype), self.bias.to(dtype)
+            return F.group_norm(x.to(dtype), self.num_groups, weight, bias, self.eps).to(x.dtype)
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, torch draws 64 random bits for each value. Sixteen are enough, and much quicker."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.p and is_eager_cpu(x)):
+            return super().forward(x)
+        words = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.int16)[: x.numel()].view(len(x), *x.shape[2:], -1)
+        kept = draws.ge_(int(self.p * 2**16) - 2**15).permute(0, 3, 1, 2)
+        return x * kept.to(x.dtype).mul_(1 / (1 - self.p))
 
 
 def label_table(classes: int, features: int) -> nn.Embedding:

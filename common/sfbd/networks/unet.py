@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Network
 from sfbd.networks.backbone import Backbone
-from sfbd.networks.layers import Attention, Conditioning, GroupNorm, conv, pad_to_multiple
+from sfbd.networks.layers import Attention, Conditioning, Dropout, GroupNorm, conv, pad_to_multiple
 from sfbd.networks.winograd import WinogradConv
 
 _SUM_SCALE = 0.5**0.5
@@ -51,7 +51,7 @@ class Block(nn.Module):
         attend: bool = False,
     ) -> None:
         super().__init__()
-        self.dropout = network.dropout
+        self.dropout = Dropout(network.dropout)
         self.resample = Resample(resample, network.kind == "ncsn++") if resample else nn.Identity()
         self.norm_in, self.conv_in = _norm(inputs), conv(inputs, outputs, kind=WinogradConv)
         self.shift = nn.Linear(4 * network.width, outputs)
@@ -63,7 +63,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         h = self.conv_in(self.resample(F.silu(self.norm_in(x))))
         h = F.silu(self.norm_out(h + self.shift(condition)[:, :, None, None]))
-        h = self.conv_out(F.dropout(h, self.dropout, self.training))
+        h = self.conv_out(self.dropout(h))
         x = h.add_(self.skip(self.resample(x))).mul_(_SUM_SCALE)
         return x if self.attention is None else self.attention(x).add_(x).mul_(_SUM_SCALE)
 
