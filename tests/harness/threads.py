@@ -51,6 +51,7 @@ class Training:
 
     `with Training(...) as training:` returns once it serves, and stops it at the end.
     Threads share torch's generator, so only runs with `flow.lag = 0` repeat bit for bit.
+    `settings` change `base`.
     `workers` defaults to one denoiser and one evaluator, and `hosting` is passed to `Hosting`.
     """
 
@@ -60,6 +61,7 @@ class Training:
         run: Path,
         settings: Mapping[str, Any] = {},
         workers: Sequence[Any] | None = None,
+        base: Mapping[str, Any] = TINY,
         **hosting: Any,
     ) -> None:
         import torch
@@ -76,7 +78,7 @@ class Training:
         hosting["companions"] = [self._accompany, *hosting.get("companions", [])]
         where = Hosting(**{"device": "cpu", "own_workers": workers is None} | hosting)
         datasets = dataset if isinstance(dataset, list) else [dataset]
-        self._train = lambda: run_trainer(datasets, run, TINY | dict(settings), where)
+        self._train = lambda: run_trainer(datasets, run, {**base, **settings}, where)
 
     @contextmanager
     def _accompany(self, running: Any) -> Iterator[None]:

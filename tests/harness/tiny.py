@@ -31,6 +31,7 @@ TINY: dict[str, Any] = {
     "denoise.levels": 2,
     "sample.levels": 2,
     "privacy.unseen": 0,
+    "privacy.limit": 1,
     "privacy.private_share": 1.0,
     "eval.every": 0,
     "eval.samples": 4,

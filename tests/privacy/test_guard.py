@@ -1,82 +1,136 @@
-"""The run's own membership test, on real runs."""
+"""The run's own membership test, on real runs of the default method and network."""
+
+import json
+import shutil
 
 import numpy as np
 import pytest
 
 import sfbd
 from harness import train
+from privacy.labs import DEFAULTS, LEAKY, LIFTED, card, faces, noise, noised
 from sfbd import SfbdError
-from sfbd.privacy.audit import audit
-from sfbd.privacy.guard import Leak, Verdict
-
-# Random images have nothing in common, so a network can only learn them by heart.
-MEMORISING = {
-    "method": "ambient",
-    "network.width": 48,
-    "network.blocks": [2],
-    "privacy.unseen": 60,
-    "train.steps": 400,
-    "train.batch_size": 32,
-    "network.kind": "compact",
-}
+from sfbd.model.record import Figure, Verdict
+from sfbd.privacy.guard import Leak
 
 
-@pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    root = tmp_path_factory.mktemp("lab")
-    images = np.random.default_rng(0).integers(0, 256, (500, 8, 8, 1), np.uint8)
-    np.save(root / "originals.npy", images[:100])
-    np.save(root / "control.npy", images[100:])
-    sfbd.corrupt(images[:100], root / "dataset", 0.2, insecure_seed=0)
-    return root
+def run(datasets, out, settings={}):  # noqa: B006
+    return train(datasets, out, settings, base=DEFAULTS)
 
 
 @pytest.mark.parametrize(
-    ("auc", "error", "verdict"),
+    ("figures", "limit", "verdict"),
     [
-        (0.52, 0.02, Verdict.PASS),
-        (0.59, 0.02, Verdict.UNSURE),
-        (0.61, 0.02, Verdict.FAIL),
-        (0.50, 0.10, Verdict.UNSURE),
-        (0.65, 0.10, Verdict.UNSURE),
-        (0.80, 0.10, Verdict.FAIL),
+        ([(0.52, 0.02)], 0.6, Verdict.PASS),
+        ([(0.58, 0.02)], 0.6, Verdict.CLOSE),
+        ([(0.61, 0.02)], 0.6, Verdict.FAIL),
+        ([(0.50, 0.10)], 0.6, Verdict.FEW),
+        ([(0.65, 0.10)], 0.6, Verdict.FEW),
+        ([(0.80, 0.10)], 0.6, Verdict.FAIL),
+        ([(0.80, 0.02)], 0.9, Verdict.LIFTED),
+        ([(0.54, 0.02), (0.93, 0.09), (0.53, 0.02)], 0.6, Verdict.FAIL),
+        ([(0.52, 0.02), (0.55, 0.09), (0.52, 0.02)], 0.6, Verdict.FEW),
     ],
 )
-def test_a_pass_needs_enough_images(auc, error, verdict):
-    assert Leak(auc, error, 1.0).verdict(0.6) == verdict
+def test_a_verdict_names_its_cause_and_heeds_every_site(figures, limit, verdict):
+    whole, *sites = (Figure(auc=auc, error=error) for auc, error in figures)
+    assert Leak(**vars(whole), held_out_loss=1, sites=sites).verdict(limit) == verdict
 
 
-def test_a_run_that_leaks_keeps_its_last_model_until_the_limit_is_lifted(lab, tmp_path):
-    data, run = lab / "dataset", tmp_path / "run"
-    early = train(data, run, MEMORISING | {"train.steps": 4})
-    passed = (run / "model/model.safetensors").read_bytes()
-    assert early.membership != "fail" and early.model_step == 4
-
-    for _ in range(2):  # The same command does not take it any further.
-        status = train(data, run, MEMORISING)
-        assert (status.ending, status.membership, status.step) == ("stopped", "fail", 100)
-        assert "The model is that of step 4" in status.end_reason
-        assert (run / "model/model.safetensors").read_bytes() == passed
-
-    lifted = train(data, run, MEMORISING | {"privacy.limit": 1})
-    assert (lifted.ending, lifted.model_step) == ("finished", 400)
-    assert lifted.membership_auc > 0.9
-    assert lifted.membership == "limit lifted"
-    assert "| Limit on its AUC | **lifted** |" in (run / "model/README.md").read_text("utf-8")
-    found = audit(run / "model", lab / "originals.npy", control=lab / "control.npy", count=50)
-    assert found.verdict == "leak"
-    with pytest.raises(SfbdError, match="do not share it"):
-        train(data, run, MEMORISING | {"privacy.limit": 0.6})
+@pytest.mark.parametrize(("images", "people"), [(24, 24), (40, 40), (300, 30)])
+def test_too_few_people_get_no_model(images, people, tmp_path):
+    data = noised(tmp_path / "data", noise(images), people=np.arange(images) % people)
+    with pytest.raises(SfbdError, match=f"of {people} people.*privacy.limit=1"):
+        run(data, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
-def test_a_run_that_never_passed_leaves_no_model_and_says_so(lab, tmp_path):
-    with pytest.raises(SfbdError, match="No model had passed"):
-        train(lab / "dataset", tmp_path / "run", MEMORISING)
+def test_no_model_is_written_on_no_evidence(tmp_path):
+    large, small = noised(tmp_path / "large", noise(100)), noised(tmp_path / "small", noise(12))
+    with pytest.raises(SfbdError, match=r"small cannot be tested.*leave it out"):
+        run([large, small], tmp_path / "run")
+    with pytest.raises(SfbdError, match="raise privacy.unseen"):
+        run(large, tmp_path / "run", {"privacy.unseen": 0})
+
+
+def test_a_small_site_beside_a_large_one_gives_a_model_and_a_figure_of_its_own(clothes, tmp_path):
+    images = clothes[:, :, 2:26:3, 2:26:3].transpose(0, 2, 3, 1)
+    sites = [noised(tmp_path / "a", images[:60], 0.1), noised(tmp_path / "b", images[60:2060], 0.6)]
+    status = run(sites, tmp_path / "run", {"train.steps": 20})
+    small, large = sfbd.load(tmp_path / "run/model").spec.privacy.sites
+    assert (status.ending, small.images, large.images) == ("finished", 50, 1800)
+    assert small.figure.error > 3 * large.figure.error
+    assert "| Dataset 1 | About 50 images, each counted as a person" in card(tmp_path / "run")
+
+
+def test_a_small_site_that_leaks_fails_the_run_whatever_the_whole_says(leaky, tmp_path):
+    large = noised(tmp_path / "large", noise(2000, seed=1), 0.6)
+    settings = {"init": str(leaky / "run/model"), "train.steps": 2}
+    with pytest.raises(SfbdError, match=f"trained on in {leaky}/data.*No model had passed"):
+        run([leaky / "data", large], tmp_path / "run", settings)
+    assert json.loads((tmp_path / "run/status.json").read_text())["membership_auc"] < 0.6
     assert not (tmp_path / "run/model").exists()
 
 
-def test_a_class_for_each_image_does_not_hide_a_leak(lab, tmp_path):
-    images, names = np.load(lab / "originals.npy"), [f"person {n}" for n in range(100)]
-    sfbd.corrupt(images, tmp_path / "dataset", 0.2, labels=names, insecure_seed=0)
-    status = train(tmp_path / "dataset", tmp_path / "run", MEMORISING | {"privacy.limit": 1})
-    assert status.membership_auc > 0.9
+def test_people_with_many_pictures_are_tested_as_people(crowd):
+    status = json.loads((crowd / "run/status.json").read_text())
+    assert status["membership_auc"] > 0.8
+    assert status["membership_error"] > 0.06  # As for 20 people against 80.
+    assert "images of 80 people" in card(crowd / "run")
+
+
+def test_a_run_that_fails_withdraws_weights_that_had_not_passed(leaky, tmp_path):
+    data, out = leaky / "data", tmp_path / "run"
+    assert run(data, out, {"train.steps": 4}).membership == Verdict.FEW
+    for _ in range(2):  # The same command does not take it any further.
+        with pytest.raises(SfbdError, match="No model had passed"):
+            run(data, out, LEAKY)
+        assert [file.name for file in (out / "model").iterdir()] == ["README.md"]
+        assert "| Run | **Failed.**" in card(out)
+    with pytest.raises(SfbdError, match="failed its membership test"):
+        run(data, tmp_path / "child", {"init": str(out / "withdrawn")})
+
+
+def test_a_run_that_fails_keeps_weights_that_had_passed_and_still_says_so(leaky, tmp_path):
+    data, out = noised(tmp_path / "data", noise(1200, seed=2)), tmp_path / "run"
+    assert run(data, out, {"train.steps": 1, "privacy.unseen": 600}).membership == Verdict.PASS
+    passed = (out / "model/model.safetensors").read_bytes()
+    with pytest.raises(SfbdError, match="step 1, which passed"):
+        run(data, out, {"train.steps": 2, "privacy.limit": 0.6})
+    assert (out / "model/model.safetensors").read_bytes() == passed
+
+
+@pytest.mark.parametrize("marks", ["<!--", "<!- "], ids=["with its marks", "as in format 2"])
+def test_an_edited_card_tells_of_the_weights_that_are_there(marks, leaky, tmp_path):
+    out = tmp_path / "run"
+    run(leaky / "data", out, {"train.steps": 4})
+    edited = card(out).replace("<!--", marks).encode() + b"Licence: caf\xe9\n"
+    (out / "model/README.md").write_bytes(edited)
+    run(leaky / "data", out, LIFTED | {"train.steps": 8})
+    now, record = (out / "model/README.md").read_bytes(), sfbd.load(out / "model").spec.privacy
+    assert b"Licence: caf\xe9\n" in now and now.count(b"| Membership |") == 1
+    assert f"| Membership | {record.figure}: limit lifted |".encode() in now
+
+
+def test_the_verdict_is_under_the_checksum_of_the_weights(leaky, tmp_path):
+    config = shutil.copytree(leaky / "run/model", tmp_path / "model") / "config.json"
+    config.write_text(config.read_text().replace("limit lifted", "pass"))
+    with pytest.raises(SfbdError, match="do not match their checksum"):
+        sfbd.load(config.parent)
+
+
+def test_a_model_that_leaks_is_not_brought_back_under_the_limit(leaky, tmp_path):
+    out = shutil.copytree(leaky / "run", tmp_path / "run")
+    with pytest.raises(SfbdError, match="do not share it"):
+        run(leaky / "data", out, {"privacy.limit": 0.6})
+
+
+def test_a_child_and_a_grandchild_inherit_the_verdict(leaky, tmp_path):
+    data, parent = noised(tmp_path / "data", faces(100, 1)[0]), leaky / "run"
+    for out in (tmp_path / "child", tmp_path / "grandchild"):
+        run(data, out, {"init": str(parent / "model"), "train.steps": 2})
+        assert run(data, out, {"train.steps": 3}).membership == Verdict.LIFTED  # After a resume.
+        parent = out
+    record = sfbd.load(parent / "model").spec.privacy
+    assert (record.limit, record.verdict, len(record.ancestors)) == (0.6, Verdict.LIFTED, 2)
+    assert "| Ancestor 2 | the sfbd model" in card(parent) and str(leaky) not in card(parent)

@@ -40,7 +40,7 @@ def test_a_trainer_whose_folder_is_moved_writes_only_there(tiny_dataset, run, pr
     assert last_line(first).endswith(f"saved in its own folder, which is no longer at {run}")
     assert contents(run) == before
     assert saved(old)["step"] == step
-    assert f"| Steps | {step:,} of" in (old / "model/README.md").read_text()
+    assert f"| Steps | {int(float(f'{step:.2g}')):,} of" in (old / "model/README.md").read_text()
 
 
 def test_copies_of_checkpoints_neither_count_nor_go(run, train_to):
@@ -79,7 +79,8 @@ def test_a_linked_model_folder_keeps_the_users_files_and_edits(run, tmp_path, tr
     train_to(10).finish()
     after = contents(model)
     changed = {str(name) for name in before | after if before.get(name) != after.get(name)}
-    assert changed == {"config.json", "model.safetensors"}
+    assert changed == {"config.json", "model.safetensors", "README.md"}
+    assert b"Our model" in (model / "README.md").read_bytes()
     assert (run / "model").is_symlink() and sfbd.load(model, "cpu").shape == (1, 8, 8)
 
 

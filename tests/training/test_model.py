@@ -92,7 +92,7 @@ def test_a_16_bit_model_writes_the_sources_own_values(labelled, tmp_path, form, 
 def test_the_card_names_the_classes_as_text(labelled):
     card = (labelled / "README.md").read_text("utf-8")
     assert "| 1 | Zoë, &#60;b&#62; | 20 |" in card
-    assert "| Membership | not measured |" in card
+    assert "| Membership | limit lifted |" in card
 
 
 def test_the_cards_lines_sample_the_exported_model_without_torch(labelled, tmp_path):

@@ -1,10 +1,13 @@
 """The model card: what was trained and how, with no path or image from the data."""
 
+import hashlib
 import re
 from typing import Any
 
 from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
+from sfbd.model.files import ModelSpec
+from sfbd.model.record import Record, Verdict
 from sfbd.text import printable
 
 _METHODS = {
@@ -15,6 +18,8 @@ _METHODS = {
     "clean": "the EDM loss on the clean images alone",
 }
 _MOST_CLASSES_NAMED = 200
+_BEGIN, _END = "<!-- The trainer rewrites this table with the weights -->", "<!-- End of it -->"
+_STALE_ROWS = re.compile(r"^\| (Membership|Limit on its AUC|Steps) \|.*\n?", re.MULTILINE)
 ONNX_SAMPLING = """\
 import json, numpy as np, onnxruntime
 
@@ -32,8 +37,13 @@ images = np.rint((terms[-1] + 1) * 127.5).astype(np.uint8).transpose(0, 2, 3, 1)
 """
 
 
-def model_card(config: Config, pool: Pool, step: int, figures: dict[str, Any]) -> str:
-    """`figures` are the newest evaluation's and membership test's, named as in the status."""
+def model_card(
+    config: Config, pool: Pool, step: int, figures: dict[str, Any], spec: ModelSpec, weights: bytes
+) -> str:
+    """`figures` are the newest evaluation's, named as in the status."""
+    assert spec.privacy
+    rows = privacy_facts(spec.privacy) | _facts(config, pool, step) | _evaluation(figures)
+    rows["SHA-256 of these weights"] = hashlib.sha256(weights).hexdigest()
     return f"""---
 library_name: sfbd
 tags: [diffusion]
@@ -41,21 +51,21 @@ tags: [diffusion]
 
 # A diffusion model trained with sfbd
 
-{_table(_facts(config, pool, step))}
+{_BEGIN}
+{table(rows)}
 
-σ is on the pixel scale [-1, 1].
-{_classes(pool)}
-## Tests
+{_END}
 
-{_table(_tests(config, figures))}
+Counts are rounded, and σ is on the pixel scale [-1, 1]. `config.json` holds the verdict too, under
+one checksum with the weights.
 
-The membership test asks how well these weights tell the noisy images that they were trained on from
-others that were held out. An AUC of 0.5 is chance. A pass is evidence, and no proof.
+The membership test asks how well these weights tell the people that they were trained on from
+others who were held out. An AUC of 0.5 is chance. A pass is evidence, and no proof.
 
 Training on noisy copies is not differential privacy. This model may reproduce clean images, and
 may reveal what the noise did not hide of the private ones. The owner of the originals can test it
 further with `sfbd audit`.
-
+{_classes(spec)}
 ## Sampling
 
 Install sfbd from a copy of its source, with Python 3.11 or later. It needs no GPU.
@@ -79,57 +89,76 @@ Or without torch: `sfbd export THIS_FOLDER --out model.onnx` writes a file that 
 """
 
 
+def with_facts_of(card: str, edited: str) -> str:
+    """An `edited` card, with the table that `card` has. All that is outside the table stays."""
+    block = re.compile(f"{_BEGIN}(.*?){_END}", re.DOTALL)
+    facts = block.search(card)
+    assert facts
+    if not (old := block.search(edited)):  # Format 2 had no marks.
+        return f"{_STALE_ROWS.sub('', edited)}\n{facts[0]}\n"
+    own = [line for line in old[1].split("\n") if line.strip() and not line.startswith("|")]
+    return edited[: old.start()] + "\n".join([facts[0], *own]) + edited[old.end() :]
+
+
+def privacy_facts(record: Record) -> dict[str, str]:
+    facts = {"Membership": f"{record.figure}: " * bool(record.figure) + record.verdict}
+    if record.verdict == Verdict.FAIL:
+        facts["Run"] = "**Failed.** These earlier weights had not passed: do not share them."
+    elif record.run_failed:
+        facts["Run"] = "**Failed** later. These are the last weights that passed."
+    facts["Limit on its AUC"] = "**lifted**" if record.limit == 1 else f"{record.limit:g}"
+    for number, site in enumerate(record.sites, 1):
+        people = ", each counted as a person" if site.people is None else f" of {site.people:,} people"
+        facts[f"Dataset {number}"] = (
+            f"About {site.images:,} images{people}, at σ = {site.sigma:g}"
+            + f": {site.figure}" * bool(site.figure)
+        )
+    for number, ancestor in enumerate(record.ancestors, 1):
+        verdict = ancestor.verdict or "its own training images were not tested"
+        facts[f"Ancestor {number}"] = f"{as_text(ancestor.origin, 200)}: {verdict}"
+    return facts
+
+
 def _facts(config: Config, pool: Pool, step: int) -> dict[str, str]:
     channels, height, width = pool.shape
-    facts = {
+    # The length follows from the number of people, so it is rounded too.
+    taken, steps = (int(float(f"{count:.2g}")) for count in (step, config.train.steps))
+    return {
         "Method": _METHODS[config.method],
         "Images": f"{height} x {width}, {'grey' if channels == 1 else 'colour'}",
-    }
-    for sigma in pool.noise_levels:
-        facts[f"Noisy images at σ = {sigma:g}"] = f"{(pool.noisy.sigmas == sigma).sum():,}"
-    return facts | {
-        "Noisy images held out": f"{len(pool.unseen):,}",
         "Clean images": f"{len(pool.clean):,}",
         "Classes": str(len(pool.classes) or "none"),
-        "Network": config.network.kind + (", from a pretrained model" if config.init else ""),
-        "Steps": f"{step:,} of {config.train.steps:,}, in batches of {config.train.batch_size}",
+        "Network": config.network.kind,
+        "Steps": f"{taken:,} of {steps:,}, in batches of {config.train.batch_size}",
     }
 
 
-def _tests(config: Config, figures: dict[str, Any]) -> dict[str, str]:
-    limit = config.privacy.limit
-    tests = {
-        "Membership": str(figures["membership"]),
-        "Limit on its AUC": "**lifted**" if limit == 1 else f"{limit:g}",
+def _evaluation(figures: dict[str, Any]) -> dict[str, str]:
+    if "kid" not in figures:
+        return {}
+    return {
+        "KID against the clean images": (
+            f"{figures['kid']:.3g} ({as_text(figures['extractor'])} features, when last evaluated)"
+        ),
+        "Samples that copy a clean image": f"{figures.get('copy_rate', 0):.1%}",
     }
-    if "membership_auc" in figures:
-        auc = f"AUC {figures['membership_auc']:.2f} ± {figures['membership_error']:.2f}"
-        tests["Membership"] = f"{auc}: {figures['membership']}"
-        if figures["membership"] == "too few images to tell":
-            tests["Limit on its AUC"] += ", which so few images cannot enforce"
-    if "kid" in figures:
-        when = f"step {figures['kid_step']:,}"
-        features = f"{_as_text(figures['extractor'])} features"
-        tests["KID against the clean images"] = f"{figures['kid']:.3g} ({features}, {when})"
-        tests["Samples that copy a clean image"] = f"{figures.get('copy_rate', 0):.1%} ({when})"
-    return tests
 
 
-def _classes(pool: Pool) -> str:
-    if not pool.classes:
+def _classes(spec: ModelSpec) -> str:
+    if not spec.classes:
         return ""
-    named = list(pool.classes.items())[:_MOST_CLASSES_NAMED]
+    named = list(spec.classes.items())[:_MOST_CLASSES_NAMED]
     rows = "".join(
-        f"| {n} | {_as_text(name)} | {size:,} |\n" for n, (name, size) in enumerate(named)
+        f"| {n} | {as_text(name)} | {size:,} |\n" for n, (name, size) in enumerate(named)
     )
-    rest = "\n`config.json` names the rest.\n" * (len(pool.classes) > len(named))
+    rest = "\n`config.json` names the rest.\n" * (len(spec.classes) > len(named))
     return f"\n## Classes\n\n| Label | Name | Training images |\n|--:|---|--:|\n{rows}{rest}"
 
 
-def _table(rows: dict[str, str]) -> str:
+def table(rows: dict[str, str]) -> str:
     return "\n".join(["| | |", "|---|---|", *(f"| {name} | {rows[name]} |" for name in rows)])
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str, most: int = 100) -> str:
     """Punctuation becomes character references, which Markdown never reads as markup."""
-    return re.sub(r"[^\w ,-]|\b_|_\b", lambda mark: f"&#{ord(mark[0])};", printable(text, 100))
+    return re.sub(r"[^\w ,-]|\b_|_\b", lambda mark: f"&#{ord(mark[0])};", printable(text, most))

@@ -15,9 +15,10 @@ from sfbd.config.schema import Config, Natural, Network, Sampler, Scale, Section
 from sfbd.data.pool import Pool
 from sfbd.data.split import rounded
 from sfbd.errors import SfbdError
+from sfbd.model.record import Record
 from sfbd.output.staging import MODEL_WEIGHTS
 
-FORMAT = 2
+FORMAT = 3
 CONFIG, WEIGHTS = "config.json", MODEL_WEIGHTS
 NEXT_CONFIG = f".{CONFIG}.next"
 """There from just before a trainer replaces the weights until it becomes CONFIG."""
@@ -39,6 +40,8 @@ class ModelSpec(Section):
     """The σ of its datasets. Format 1 did not record them."""
     value_range: tuple[float, float] | None = None
     """Black and white in a source deeper than 8 bits."""
+    privacy: Record | None = None
+    """Formats 1 and 2 have none, and nor do the weights that workers fetch."""
 
     @classmethod
     def of(cls, config: Config, pool: Pool) -> Self:

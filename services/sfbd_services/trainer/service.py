@@ -14,8 +14,9 @@ from sfbd.data.pool import Pool
 from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
 from sfbd.flow.schedule import Rounds, Schedule
+from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.memory import keep_freed_memory
-from sfbd.privacy.guard import Verdict
+from sfbd.model.record import Verdict
 from sfbd.training.algorithm import Following, online_sfbd
 from sfbd.training.learner import Learner
 from sfbd.training.pace import measure_pace
@@ -63,6 +64,12 @@ def run_trainer(
             own = stack.enter_context(folder.locked())
         if not job.checkpoint:
             own.check_no_model()
+            if few := job.pool.unnamed_classes:
+                log.info(
+                    "%d of the classes have under %d people, so their images count as unlabelled",
+                    few,
+                    FEWEST_OF_A_CLASS,
+                )
         return _lead(job, own, hosting, ranks, signals, stack)
 
 
@@ -100,7 +107,7 @@ def _lead(
             time.sleep(0.1)
     if inbox.failure:
         raise inbox.failure
-    if status.membership == Verdict.FAIL and not status.HasField("model_step"):
+    if status.membership == Verdict.FAIL:
         raise SfbdError(status.end_reason)
     if folder.has_moved():  # Whoever called would go on with another run's model, or none.
         raise SfbdError(f"the run is saved in its own folder, which is no longer at {folder.path}")

@@ -42,8 +42,17 @@ class SavedParts:
             "cache": self.store.freeze(),
         }
         arrays = ((f"{group}/{name}", array) for group in groups for name, array in groups[group])
-        figures = self.evaluations.latest | self.gate.latest
-        return Snapshot(step, state, arrays, model, figures, self.store.thaw)
+        return Snapshot(
+            step=step,
+            state=state,
+            arrays=arrays,
+            model=model,
+            model_step=self.gate.model_step,
+            record=self.gate.record(),
+            failed=self.gate.has_failed,
+            figures=dict(self.evaluations.latest),
+            release=self.store.thaw,
+        )
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.learner.load_state_dict(dict(checkpoint.arrays("learner")))

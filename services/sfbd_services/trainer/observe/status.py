@@ -60,7 +60,7 @@ class StatusWriter:
             waiting_seconds=progress.waiting_seconds,
             checkpoint_step=self.saver.saved_step,
             errors=self.troubles.counts(),
-            model_step=self.gate.model_step,
+            model_step=self.gate.shared_step,
             **self.evaluations.latest,
             **self.gate.latest,
         )

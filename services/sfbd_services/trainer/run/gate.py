@@ -2,16 +2,18 @@
 
 import math
 import time
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
+from sfbd.data.split import rounded
 from sfbd.errors import SfbdError
+from sfbd.model.record import Ancestor, Figure, Record, Site, Verdict, inherited
 from sfbd.model.trained import Model
-from sfbd.privacy.guard import Leak, Verdict, can_measure, measure_leak
+from sfbd.privacy.guard import Leak, measure_leak
 from sfbd.training.sizing import planned_tests
+from sfbd.training.warm_start import unrecorded
 from sfbd_services.trainer.run.job import Job
 from sfbd_services.trainer.shared.inbox import Inbox
 
@@ -26,10 +28,11 @@ class Gate:
         self._pool, self._limit, self._inbox = job.pool, job.config.privacy.limit, inbox
         tests = planned_tests(job.config, job.pool.private)
         self._every = math.ceil(job.config.train.steps / tests)
-        self._model = Model(job.spec, device) if can_measure(job.pool) else None
-        self._has_past = bool(job.config.init)
+        self._model = Model(job.spec, device) if len(job.pool.unseen) else None
+        self._config = job.config
+        self._ancestors = job.ancestors or unrecorded(job.config)
         self._rested_at = 0.0
-        self.latest: dict[str, Any] = {"membership": Verdict.NOT_MEASURED}
+        self.latest: dict[str, Any] = {"membership": self._verdict(None)}
         """The newest test, under its names in the status."""
         self.model_step: int | None = None
         """The step of the weights that were last let out."""
@@ -58,40 +61,99 @@ class Gate:
             self.model_step = step
         return not self.has_failed
 
+    def record(self) -> Record:
+        """Of the weights that were last let out."""
+        pool, leak = self._pool, self._kept()
+        verdict, unseen = self._verdict(leak), self._config.privacy.unseen
+        figures = dict(enumerate(leak.sites if leak else ()))
+        sites = []
+        for site, dataset in enumerate(pool.datasets):
+            people = pool.noisy.people[pool.noisy.sites == site]
+            sites.append(
+                Site(
+                    sigma=dataset.sigma,
+                    images=rounded(len(people)),
+                    people=rounded(len(np.unique(people))) if dataset.knows_people else None,
+                    figure=_rounded(figures.get(site)),
+                )
+            )
+        return Record(
+            verdict=verdict,
+            limit=self._limit,
+            figure=_rounded(leak),
+            sites=tuple(sites),
+            ancestors=self._ancestors,
+            unseen=None if pool.by_person and unseen == pool.default_unseen else unseen,
+            by_person=pool.by_person,
+        )
+
+    def _verdict(self, leak: Leak | None) -> Verdict:
+        if leak:
+            own = leak.verdict(self._limit)
+        elif self._config.method == "clean":
+            own = Verdict.CLEAN_ONLY
+        else:
+            own = Verdict.LIFTED if self._limit == 1 else Verdict.NOT_MEASURED
+        return inherited(own, self._ancestors)
+
     def _judge(self, step: int) -> None:
         leak = self._tests[step]
-        verdict = leak.verdict(self._limit)
         self.latest = {
-            "membership": Verdict.PARTIAL
-            if verdict == Verdict.PASS and self._has_past
-            else verdict,
+            "membership": self._verdict(leak),
             "membership_auc": leak.auc,
             "membership_error": leak.error,
             "membership_step": step,
             "held_out_loss": leak.held_out_loss,
         }
-        if self.has_failed:
-            kept = f"The model is that of step {self.model_step}"
-            self._inbox.stop(
-                f"at step {step} the weights tell training images from others (AUC {leak.auc:.2f}, "
-                f"and privacy.limit is {self._limit:g}). "
-                f"{'No model had passed' if self.model_step is None else kept}. "
-                "In another --out, more images, fewer --steps or a lower network.width would help"
-            )
+        if not (self.has_failed and (figure := leak.failure(self._limit))):
+            return
+        whose = "who was trained on"
+        if len(leak.sites) > 1 and figure in leak.sites:
+            whose += f" in {self._pool.datasets[leak.sites.index(figure)].path}"
+        kept = "No model had passed"
+        if self._kept_passed():
+            kept = f"The model is that of step {self.model_step}, which passed"
+        self._inbox.stop(
+            f"at step {step} the weights tell {whose} (AUC {figure.auc:.2f}, and privacy.limit is "
+            f"{self._limit:g}). {kept}. "
+            "In another --out, more people, fewer --steps or a lower network.width would help"
+        )
+
+    @property
+    def shared_step(self) -> int | None:
+        """That of the weights in RUN/model. A run that fails keeps only some that had passed."""
+        withdrawn = self.has_failed and not self._kept_passed()
+        return None if withdrawn else self.model_step
+
+    def _kept(self) -> Leak | None:
+        return None if self.model_step is None else self._tests.get(self.model_step)
+
+    def _kept_passed(self) -> bool:
+        return self.model_step is not None and self._verdict(self._kept()).is_pass
 
     def state_dict(self) -> dict[str, Any]:
-        tests = [[step, asdict(leak)] for step, leak in self._tests.items()]
-        return {"tests": tests, "model_step": self.model_step}
+        return {
+            "tests": [[step, leak.model_dump()] for step, leak in self._tests.items()],
+            "model_step": self.model_step,
+            "ancestors": [ancestor.model_dump() for ancestor in self._ancestors],
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The stored tests are judged again, since the limit may have changed."""
         self._tests = {step: Leak(**figures) for step, figures in state["tests"]}
         self.model_step = state["model_step"]
-        shared = self._tests.get(state["model_step"])
-        if shared and shared.verdict(self._limit) == Verdict.FAIL:
+        if "ancestors" in state:
+            self._ancestors = tuple(Ancestor(**ancestor) for ancestor in state["ancestors"])
+        if (shared := self._kept()) and (figure := shared.failure(self._limit)):
             raise SfbdError(
                 f"this run's model was written under a higher privacy.limit, and fails "
-                f"{self._limit:g} with AUC {shared.auc:.2f}: do not share it; give another --out"
+                f"{self._limit:g} with AUC {figure.auc:.2f}: do not share it; give another --out"
             )
+        self.latest = {"membership": self._verdict(None)}
         if self._tests:
             self._judge(max(self._tests))
+
+
+def _rounded(figure: Figure | None) -> Figure | None:
+    """More digits would give away the exact numbers of people."""
+    return figure and Figure(auc=round(figure.auc, 2), error=round(figure.error, 2))

@@ -18,6 +18,8 @@ from sfbd.data.spectrum import fit_spectrum
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelSpec
+from sfbd.model.record import Ancestor
+from sfbd.privacy.guard import check_testable
 from sfbd.training.request import FIXED_FOR_A_RUN, Measure, Request
 from sfbd.training.resolve import Machine, largest_task
 from sfbd.training.sizing import most_steps
@@ -35,6 +37,7 @@ class Job:
     request: Request
     checkpoint: Checkpoint | None = None
     init: dict[str, Tensor] | None = None
+    ancestors: tuple[Ancestor, ...] = ()
 
     @property
     def spec(self) -> ModelSpec:
@@ -66,7 +69,7 @@ def plan_job(
     checkpoint = newest_checkpoint(folder.checkpoints) if folder else None
     if folder and checkpoint:
         job = _resumed(pool, checkpoint, asked, machine, f"the run in {folder.path}")
-        _check_workable(job.config, pool, machine)
+        _check_workable(job.config, job.pool, machine)
         return job
     start = read_start(str(asked["init"]), pool.shape) if asked.get("init") else None
     request = Request(asked, start.settings if start else {})
@@ -80,7 +83,8 @@ def plan_job(
     if "method" in request.measured:
         log.info("--time is too short to denoise every image, so the method is ambient")
     pool = _arranged(pool, config)
-    return Job(config, pool, request, init=_first_weights(config, pool, start))
+    ancestors = start.ancestors if start else ()
+    return Job(config, pool, request, None, _first_weights(config, pool, start), ancestors)
 
 
 def rebuild_job(pool: Pool, identity: dict[str, Any], owner: str) -> Job:
@@ -141,3 +145,4 @@ def _check_workable(config: Config, pool: Pool, machine: Machine) -> None:
                 raise SfbdError(f"{setting} needs clean images, and the dataset has none")
     if config.flow.task_size > (most := largest_task(pool.shape)):
         raise SfbdError(f"flow.task_size is at most {most} for images of this size")
+    check_testable(config, pool)

@@ -2,6 +2,7 @@
 
 import hashlib
 
+from sfbd.model.card import with_facts_of
 from sfbd.model.files import CONFIG, NEXT_CONFIG, WEIGHTS, ModelFiles
 from sfbd_services.disk import Place, write_file
 
@@ -20,8 +21,26 @@ def write_model(folder: Place, files: ModelFiles, card: str) -> None:
         (folder / _NEXT_WEIGHTS).rename(folder / WEIGHTS)
     finally:
         _settle(folder)
-    if not (folder / _CARD).exists() or _is_unedited((folder / _CARD).read_bytes()):
+    if (folder / _CARD).exists() and not _is_unedited(old := (folder / _CARD).read_bytes()):
+        # Latin-1 maps bytes to characters one to one, so the user's own stay as they are.
+        new = with_facts_of(card.encode().decode("latin-1"), old.decode("latin-1"))
+        write_file(folder / _CARD, new.encode("latin-1"), _SHAREABLE)
+    else:
         write_file(folder / _CARD, _signed(card.encode()), _SHAREABLE)
+
+
+def read_model(folder: Place) -> ModelFiles | None:
+    if not (folder / WEIGHTS).exists():
+        return None
+    _settle(folder)
+    return ModelFiles((folder / CONFIG).read_bytes(), (folder / WEIGHTS).read_bytes())
+
+
+def withdraw_model(folder: Place, private: Place, files: ModelFiles, card: str) -> None:
+    """Only the card stays, to say why. `folder` may be a link to another disk, so this copies."""
+    write_model(private, files, card)
+    (folder / WEIGHTS).remove()
+    (folder / CONFIG).remove()
 
 
 def _settle(folder: Place) -> None:

@@ -37,6 +37,7 @@ class OwnFolder:
         self.previews = root / "previews"
         self.report = root / "report.html"
         self.model = root / "model"
+        self.withdrawn = root / "withdrawn"
         self.logs = root / "logs"
         self.overrides = root / "overrides.json"
         self.secrets = root / "secrets.json"

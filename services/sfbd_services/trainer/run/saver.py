@@ -10,9 +10,10 @@ import numpy as np
 
 from sfbd.model.card import model_card
 from sfbd.model.files import ModelFiles
+from sfbd.model.record import Record, Verdict
 from sfbd_services.trainer.run.checkpoint import write_checkpoint
 from sfbd_services.trainer.run.job import Job
-from sfbd_services.trainer.run.model_folder import write_model
+from sfbd_services.trainer.run.model_folder import read_model, withdraw_model, write_model
 from sfbd_services.trainer.run.run_folder import OwnFolder
 from sfbd_services.trainer.shared.inbox import Inbox
 from sfbd_services.trainer.shared.troubles import Trouble, Troubles
@@ -29,6 +30,10 @@ class Snapshot:
     arrays: Iterable[tuple[str, np.ndarray]]
     model: dict[str, np.ndarray] | None
     """The averaged weights, if they may be shared."""
+    model_step: int | None
+    record: Record
+    """Both are of `model`, or else of the weights that were last shared."""
+    failed: bool
     figures: dict[str, Any]
     release: Callable[[], None]
 
@@ -95,6 +100,20 @@ class Saver:
         finally:
             snapshot.release()
         self.saved_step = snapshot.step
-        if snapshot.model is not None:
-            card = model_card(job.config, job.pool, snapshot.step, snapshot.figures)
-            write_model(folder.model, ModelFiles.encode(job.spec, snapshot.model), card)
+        if snapshot.model_step is not None:
+            self._share(snapshot, snapshot.model_step)
+
+    def _share(self, snapshot: Snapshot, step: int) -> None:
+        job, folder, record = self._job, self._folder, snapshot.record
+        weights = snapshot.model
+        if snapshot.failed and (kept := read_model(folder.model)):
+            stored, weights = kept.decode(f"the model {folder.model}")
+            record = (stored.privacy or record).after_failure()
+        if weights is None:
+            return
+        spec = job.spec.model_copy(update={"privacy": record})
+        files = ModelFiles.encode(spec, weights)
+        card = model_card(job.config, job.pool, step, snapshot.figures, spec, files.weights)
+        write_model(folder.model, files, card)
+        if record.verdict == Verdict.FAIL:
+            withdraw_model(folder.model, folder.withdrawn, files, card)

@@ -1,0 +1,86 @@
+"""What the run's membership test said of some weights. It is stored under their checksum."""
+
+from enum import StrEnum
+from typing import Self
+
+from sfbd.config.schema import Natural, Section
+
+
+class Verdict(StrEnum):
+    """From the best to the worst."""
+
+    CLEAN_ONLY = "trained on the clean images alone"
+    PASS = "pass"
+    PARTIAL = "pass for this run's own training"
+    """The model of `--init` may have been trained on the people who are held out here."""
+    CLOSE = "too close to the limit to tell"
+    FEW = "too few people to tell"
+    NOT_MEASURED = "not measured"
+    LIFTED = "limit lifted"
+    FAIL = "fail"
+
+    @property
+    def badness(self) -> int:
+        return list(Verdict).index(self)
+
+    @property
+    def is_pass(self) -> bool:
+        return self.badness <= Verdict.PARTIAL.badness
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the weights were held to the limit, even if by a test that could not tell."""
+        return self.badness < Verdict.NOT_MEASURED.badness
+
+
+class Figure(Section):
+    auc: float
+    error: float
+    """The standard error of `auc`."""
+
+    def __str__(self) -> str:
+        return f"AUC {self.auc:.2f} ± {self.error:.2f}"
+
+
+class Site(Section):
+    """One dataset. Its counts are rounded, and leave out the unseen."""
+
+    sigma: float
+    images: Natural
+    people: Natural | None
+    """None if nothing said whose the images are, so that each counted as a person."""
+    figure: Figure | None = None
+
+
+class Ancestor(Section):
+    """A model that these weights started from, through `--init`."""
+
+    origin: str
+    verdict: Verdict | None
+    """None for a foreign model, whose images are not ours to test."""
+
+
+class Record(Section):
+    verdict: Verdict
+    """Never better than an ancestor's."""
+    limit: float
+    figure: Figure | None
+    sites: tuple[Site, ...]
+    ancestors: tuple[Ancestor, ...] = ()
+    """The nearest first."""
+    unseen: Natural | None = None
+    """`privacy.unseen`, unless that was the default, which would give away an exact count."""
+    by_person: bool = True
+    run_failed: bool = False
+    """Whether later weights of the run failed the test."""
+
+    def after_failure(self) -> Self:
+        """A doubt about these weights now counts against them."""
+        verdict = self.verdict if self.verdict.is_pass else Verdict.FAIL
+        return self.model_copy(update={"verdict": verdict, "run_failed": True})
+
+
+def inherited(own: Verdict, ancestors: tuple[Ancestor, ...]) -> Verdict:
+    """Training on does not undo what the first weights had learnt."""
+    past = [ancestor.verdict or Verdict.PARTIAL for ancestor in ancestors]
+    return max([own, *past, *[Verdict.PARTIAL] * bool(past)], key=lambda verdict: verdict.badness)
