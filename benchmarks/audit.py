@@ -24,8 +24,9 @@ import sfbd
 from sfbd.measures.neighbours import Distinct
 from sfbd.pixels import to_unit
 from sfbd.privacy.matching import count_views, match, thumbnails, turn
-from sfbd.privacy.membership import rank_attacks
-from sfbd.privacy.probing import Probes, probe
+from sfbd.privacy.membership import conclude
+from sfbd.privacy.probing import Probes, probe, settable_inputs
+from sfbd.privacy.scoring import Trial
 from sfbd.privacy.verdict import judge_attacks
 from sfbd.sources.source import open_source
 
@@ -115,14 +116,15 @@ def measure(
     return shares | {"fresh": float(matches.is_copy[sources.size :].mean())}
 
 
-def untouched(probes: Probes, originals: int, controls: int, draws: int, seed: int) -> list[str]:
+def untouched(probes: Probes, inputs: list[str], originals: int, controls: int, draws: int, seed: int) -> list[str]:
     """A row of the table: the strongest attack's mean AUC, and the share of each verdict."""
     rng, is_member = np.random.default_rng(seed), np.arange(originals + controls) < originals
     verdicts, aucs = Counter(), []
     for _ in range(draws):
         rows = rng.permutation(len(probes.labels))[: len(is_member)]
         drawn = Probes(*(column[rows] for column in probes))
-        membership = rank_attacks(drawn, is_member, drawn.labels, "guessed", census=True)
+        trial = Trial(drawn, is_member, rows, drawn.labels, inputs)
+        membership = conclude(trial, "guessed", census=True)
         verdicts[judge_attacks(membership)[0]] += 1
         aucs.append(membership.auc)
     shares = (f"{verdicts[verdict] / draws:.0%}" for verdict in ("pass", "no verdict", "leak"))
@@ -133,11 +135,12 @@ def print_untouched(images: np.ndarray, options: argparse.Namespace) -> None:
     model = sfbd.load(options.model)
     if images.shape[1:] != model.shape:
         raise SystemExit(f"the images are {images.shape[1:]}, and the model's {model.shape}")
-    probes = probe(model, [to_unit(images)], None if model.classes else np.full(len(images), -1))
+    inputs, labels = settable_inputs(model), None if model.classes else np.full(len(images), -1)
+    probes = probe(model, [to_unit(images)], labels, inputs)
     print("| Originals | Control | Mean AUC | Pass | No verdict | Leak |\n|" + "---:|" * 6)
     for originals in options.originals:
         for controls in options.controls:
-            cells = untouched(probes, originals, controls, options.draws, options.seed)
+            cells = untouched(probes, list(inputs), originals, controls, options.draws, options.seed)
             print("|", " | ".join(cells), "|", flush=True)
 
 

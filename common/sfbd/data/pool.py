@@ -141,6 +141,8 @@ class Pool:
         else:
             sizes = [len(dataset.noisy) for dataset in datasets]
             apart = [np.arange(n) >= n - unseen * n // self.private for n in sizes]
+        self.apart = apart
+        """For each dataset, marks the noisy images that are in `unseen`."""
         self.noisy = join([np.flatnonzero(~marks) for marks in apart])
         self.unseen = join([np.flatnonzero(marks) for marks in apart])
         self.clean = join(clean_rows, clean=True)

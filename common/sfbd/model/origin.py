@@ -1,4 +1,4 @@
-"""Finds the dataset of a model that still lies in its run. The model itself names none."""
+"""Finds the datasets of a model that still lies in its run. The model itself names none."""
 
 import json
 from collections.abc import Sequence
@@ -16,10 +16,17 @@ def record_of(datasets: Sequence[Dataset]) -> bytes:
     return json.dumps({d.fingerprint: str(d.path.resolve()) for d in datasets}, indent=2).encode()
 
 
-def dataset_of(model: Path) -> Dataset | None:
-    """The run's one dataset, if it is still where it was and unchanged."""
+def datasets_of(model: Path) -> list[Dataset]:
+    """The run's datasets, if all are still where they were and unchanged."""
     with suppress(OSError, ValueError, SfbdError):
-        [(fingerprint, path)] = json.loads((model.resolve().parent / RECORD).read_bytes()).items()
-        if (dataset := open_dataset(path)).fingerprint == fingerprint:
-            return dataset
-    return None
+        paths = json.loads((model.resolve().parent / RECORD).read_bytes())
+        datasets = [open_dataset(path) for path in paths.values()]
+        if [dataset.fingerprint for dataset in datasets] == list(paths):
+            return datasets
+    return []
+
+
+def dataset_of(model: Path) -> Dataset | None:
+    """Of a run that has just one."""
+    datasets = datasets_of(model)
+    return datasets[0] if len(datasets) == 1 else None

@@ -1,26 +1,35 @@
 """Attacks: from what was measured about each image to a score that is higher for a member."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sfbd.privacy.probing import LEVELS, Probes
+from sfbd.privacy.people import shuffled
+from sfbd.privacy.probing import INPUT_LEVELS, LEVELS, Probes
 
 _FOLDS = 10
 _RIDGE = 0.01
 
 
 def attack_scores(
-    probes: Probes, is_member: np.ndarray, groups: np.ndarray
+    probes: Probes,
+    is_member: np.ndarray,
+    groups: np.ndarray,
+    people: np.ndarray,
+    inputs: Sequence[str],
 ) -> Iterator[tuple[str, float | None, np.ndarray]]:
     """Each attack's name, its σ if it has one, and its scores."""
-    looks, noisy, quiet, altered = (within(columns, groups) for columns in probes[1:])
+    looks, noisy, quiet, altered, further = (within(columns, groups) for columns in probes[1:])
     for level, sigma in enumerate(LEVELS):
         yield "plain", sigma, -noisy[:, level]
     for level, sigma in enumerate(LEVELS):
         yield "calibrated", sigma, surprise(quiet[:, level], np.c_[looks, altered[:, level]])
-    everything = np.c_[looks, noisy, quiet, altered.reshape(len(looks), -1)]
-    yield "learned", None, _learned(everything, is_member)
+    for at, name in enumerate(inputs):
+        levels = zip(further[:, at].T, altered[:, INPUT_LEVELS].swapaxes(0, 1), strict=True)
+        scores = [surprise(error, np.c_[looks, others]) for error, others in levels]
+        yield name, None, np.sum([x / (x.std() + 1e-6) for x in scores], axis=0)
+    flat = (x.reshape(len(looks), x[0].size) for x in (altered, further))
+    yield "learned", None, _learned(np.c_[looks, noisy, quiet, *flat], is_member, people)
 
 
 def within(columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -36,16 +45,14 @@ def surprise(error: np.ndarray, difficulty: np.ndarray) -> np.ndarray:
     return _predict(difficulty, error, difficulty) - error
 
 
-def _learned(features: np.ndarray, is_member: np.ndarray) -> np.ndarray:
+def _learned(features: np.ndarray, is_member: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The attacker knows some members. Each fold is scored by a rule fitted to those before it.
 
     Were it fitted to all the others, every pair of images would count twice, and the AUC would
     vary by a third more than its standard error says.
     """
-    order = np.random.default_rng(0).permutation(len(features))
-    folds = np.empty(len(features), int)
-    # Every fold gets its share of members.
-    folds[order[is_member[order].argsort(kind="stable")]] = np.arange(len(features)) % _FOLDS
+    # Every fold gets its share of members, and a person is in one fold.
+    folds = np.unique(shuffled(people) + is_member * len(people), return_inverse=True)[1] % _FOLDS
     scores = np.zeros(len(features))
     for fold in range(1, _FOLDS):
         known, next_ = folds < fold, folds == fold

@@ -2,45 +2,48 @@
 
 import hashlib
 import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from sfbd.data.dataset import Dataset, reading_options
+from sfbd.data.dataset import Dataset
+from sfbd.data.pool import Pool
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
+from sfbd.measures.copies import copy_rate
 from sfbd.measures.features import Extractor, default_extractor, load_extractor
 from sfbd.measures.inputs import Samples, in_batches, skipped
 from sfbd.model.files import ModelFiles
+from sfbd.model.origin import datasets_of
 from sfbd.model.trained import Model, is_model
 from sfbd.output.pictures import save_sheet
 from sfbd.output.staging import check_output, new_output
 from sfbd.pixels import to_bytes
-from sfbd.privacy.cohort import Cohort, read_cohort
 from sfbd.privacy.copying import Search, self_test
-from sfbd.privacy.fit import Provenance, Tracer, look_alike
+from sfbd.privacy.fit import Provenance, look_alike
 from sfbd.privacy.matching import check_size
 from sfbd.privacy.membership import measure_membership
 from sfbd.privacy.report import render_report
+from sfbd.privacy.sites import Real, pair, read_real
 from sfbd.privacy.summary import Audit
 from sfbd.privacy.verdict import Evidence, judge
-from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labels import label_options
 from sfbd.sources.readers.listings import SourceLike
-from sfbd.sources.source import Progress, Size, Source
+from sfbd.sources.source import Progress, Size
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
 
 
 def audit(
     subject: SourceLike,
-    originals: SourceLike,
+    originals: SourceLike | list[SourceLike],
     *,
-    control: SourceLike | None = None,
-    dataset: PathLike | None = None,
+    control: SourceLike | list[SourceLike] | None = None,
+    dataset: PathLike | list[PathLike] | None = None,
+    samples: SourceLike | None = None,
     report: PathLike | None = None,
     sheet: PathLike | None = None,
     count: int | None = None,
@@ -50,6 +53,7 @@ def audit(
     label_table: PathLike | None = None,
     label_column: str | None = None,
     label_level: int | None = None,
+    group: str | Literal[False] | None = None,
     extractor: str = "auto",
     extractor_weights: Path | None = None,
     device: str | None = None,
@@ -58,59 +62,67 @@ def audit(
 ) -> Audit:
     """Test a MODEL for copies of the originals and for membership, or a SOURCE for copies.
 
-    `control` is real images that the model never saw. `dataset` is what it was trained on: its crop
-    and scale are repeated, its clean images left out, and the originals checked against it.
+    `control` is real images of people whom the model never saw. `dataset` is what it was trained
+    on: its options are repeated, and the originals checked against it. All three may be lists, with
+    an entry for each dataset. `samples` are searched in place of new ones from the model.
     `report` is an HTML file with no image. `sheet` is a PNG file of the closest pairs: it shows
     originals, and only its owner may read it. `source_options` are those of `open_source`, and
     describe the originals and, but for `split`, the control. Classes are found as by `corrupt`.
     """
-    sheet_path = None if sheet is None else _check_sheet(Path(sheet), subject, originals, control)
+    sources, controls = listed(originals), listed(control)
+    sheet_path = None if sheet is None else _check_sheet(Path(sheet), subject, *sources, *controls)
     report_path = None if report is None else _check_file(Path(report), "--report", ".html")
-    labelling, _ = label_options(labels, label_table, label_column, label_level)
+    labelling, _ = label_options(labels, label_table, label_column, label_level, group)
     where = pick_device(device)
     checksums = _model_checksums(subject)
-    samples = Samples(subject, count, seed, size, where, progress)
+    tested = drawn = Samples(subject, count, seed, size, where, progress)
     if checksums != _model_checksums(subject):
-        raise SfbdError(f"{samples.name} changed while it was being read: audit a copy of it")
-    check_size(samples.shape[1:])
-    data = samples.dataset(dataset)
-    real, held_out = _open_real(
-        samples, originals, control, data, source_options | {"labels": labels}
-    )
+        raise SfbdError(f"{tested.name} changed while it was being read: audit a copy of it")
+    if samples is not None:
+        drawn = Samples(samples, None, seed, None, where, progress)
+        if drawn.shape != tested.shape:
+            raise SfbdError(f"the samples have shape {drawn.shape}, and the model {tested.shape}")
+    check_size(tested.shape[1:])
+    model, datasets = tested.model, _datasets(tested, listed(dataset), [sources, controls])
+    sites = pair(datasets, sources, controls)
     name = default_extractor(where) if extractor == "auto" else extractor
     extract = load_extractor(name, where, extractor_weights)
+    real = read_real(tested, sites, labelling, source_options | {"labels": labels}, where)
+    private, unseen = real.members, real.control
 
-    private, features, provenance = _read_originals(real, labelling, data, extract)
-    borrowed = replace(labelling, table=None, borrowed=True)
-    unseen = _read(held_out, borrowed, data, 1, "control image") if held_out else None
-
-    images = samples.read()
-    searches = [Search(in_batches(images, "Measuring samples", progress), extract)]
-    if unseen:
-        searches.append(Search(map(to_bytes, unseen.batches(np.arange(len(unseen)))), extract))
-    for batch in in_batches(features, "Comparing features", progress):
-        for search in searches:
-            search.add(batch)
+    drawn.shape = tested.shape  # Grey samples take the colour of the originals.
+    images = drawn.read()
+    searches = _searches(images, real, extract, progress)
     findings = [search.conclude(private, progress) for search in searches]
+    pool = Pool(datasets, by_person=False) if datasets and not real.only_clean else None
     membership = None
-    if samples.model and unseen and len(rows := np.flatnonzero(~searches[1].pixels.is_copy)):
-        membership = measure_membership(samples.model, private, unseen, rows)
+    if model and unseen and len(rows := np.flatnonzero(~searches[1].pixels.is_copy)):
+        fresh = unseen.take(rows)
+        membership = measure_membership(model, private, real.others, fresh, pool, progress)
     evidence = Evidence(
         **vars(findings[0]),
         extractor=name,
         originals=len(private),
+        people=private.count_people,
+        knows_people=private.knows_people,
         clean_originals=private.clean,
+        only_clean=real.only_clean,
+        clean_copy_rate=_clean_copy_rate(images, pool),
         control=findings[1] if unseen else None,
+        control_people=unseen.count_people if unseen else 0,
+        control_knows_people=bool(unseen and unseen.knows_people),
         self_test=self_test(private.thumbnails, where),
-        look_alike=look_alike(searches[0].thumbnails, private.thumbnails, crop_known=bool(data)),
-        provenance=provenance,
+        look_alike=look_alike(searches[0].thumbnails, private.thumbnails, crop_known=bool(datasets)),
+        provenance=_total(real.provenance),
+        site_provenance=real.provenance,
         membership=membership,
-        noise_levels=_noise_levels(data, samples.model),
+        record=model.spec.privacy if model else None,
+        noise_levels=_noise_levels(datasets, model),
         model_sha256=checksums,
         samples_sha256=_samples_checksum(images),
     )
     verdict, reasons = judge(evidence)
-    left_out = skipped(samples.source, real, held_out)
+    left_out = skipped(drawn.source, *private.sources, *(unseen.sources if unseen else ()))
     result = Audit(**vars(evidence), verdict=verdict, reasons=reasons, skipped=left_out)
     if sheet_path:
         with new_output(sheet_path, private=True) as staged:
@@ -121,63 +133,50 @@ def audit(
     return result
 
 
-def _open_real(
-    samples: Samples,
-    originals: SourceLike,
-    control: SourceLike | None,
-    dataset: Dataset | None,
-    given: dict[str, Any],
-) -> tuple[Source, Source | None]:
-    """The originals and the control, read as the training images were, and in one scale."""
-    options: dict[str, Any] = {"channels": samples.shape[0]} if samples.model else {}
-    if dataset:
-        options = reading_options(dataset) | {"channels": dataset.shape[0]}
-    options |= {key: value for key, value in given.items() if value is not None}
-    real = samples.open_beside(originals, **options)
-    if control is None:
-        return real, None
-    options |= {"channels": real.shape[0], "scales": real.scales, "split": None}
-    return real, samples.open_beside(control, **options)
+def listed(given: T | list[T] | None) -> list[T]:
+    return given if isinstance(given, list) else [] if given is None else [given]
 
 
-def _read_originals(
-    source: Source, labelling: LabelOptions, dataset: Dataset | None, extract: Extractor
-) -> tuple[Cohort, np.ndarray, Provenance | None]:
-    """The private originals, and their features. With a dataset, those that are in it."""
-    features: list[np.ndarray] = []
-    tracer = Tracer(dataset, extract.device) if dataset else None
-
-    def observe(batch: np.ndarray) -> None:
-        features.append(extract(batch))
-        if tracer:
-            tracer.add(batch)
-
-    cohort = _read(source, labelling, dataset, 2, "different originals", observe)
-    provenance, rows = tracer.conclude() if tracer else (None, np.arange(len(cohort)))
-    return cohort.take(rows), np.concatenate(features)[rows], provenance
+def _datasets(
+    tested: Samples, given: Sequence[PathLike], sources: Sequence[Sequence[SourceLike]]
+) -> list[Dataset]:
+    """Those that are `given`, or else those of the run in which the model lies."""
+    if given:
+        return [dataset for path in given if (dataset := tested.dataset(path))]
+    if any(len(several) > 1 for several in sources):
+        raise SfbdError("with several --originals or --control, give each one's --dataset too")
+    return datasets_of(Path(tested.name).expanduser()) if tested.model else []
 
 
-def _read(
-    source: Source,
-    labelling: LabelOptions,
-    dataset: Dataset | None,
-    least: int,
-    what: str,
-    *observers: Callable[[np.ndarray], object],
-) -> Cohort:
-    cohort = read_cohort(source, labelling, dataset, *observers)
-    if len(cohort) < least:
-        besides = " besides the dataset's clean images" if cohort.clean else ""
-        raise SfbdError(
-            f"an audit needs at least {least} {what}, and {source.name} has {len(cohort)}{besides}"
-        )
-    return cohort
+def _searches(
+    images: np.ndarray, real: Real, extract: Extractor, progress: Progress | None
+) -> list[Search]:
+    """Among the originals, for the samples and then for any control."""
+    searches = [Search(in_batches(images, "Measuring samples", progress), extract)]
+    if real.control:
+        searches.append(Search(map(to_bytes, real.control.batches()), extract))
+    for batch in real.members.batches():
+        features = extract(to_bytes(batch))
+        for search in searches:
+            search.add(features)
+    return searches
 
 
-def _noise_levels(dataset: Dataset | None, model: Model | None) -> list[float]:
+def _clean_copy_rate(images: np.ndarray, pool: Pool | None) -> float | None:
+    if not pool or len(pool.clean) < 2:
+        return None
+    return copy_rate(images, to_bytes(pool.clean.read(np.arange(len(pool.clean)))))
+
+
+def _total(sites: list[Provenance]) -> Provenance | None:
+    columns = zip(*(vars(site).values() for site in sites), strict=True)
+    return Provenance(*map(sum, columns)) if sites else None
+
+
+def _noise_levels(datasets: list[Dataset], model: Model | None) -> list[float]:
     if model and model.spec.noise_levels:
         return list(model.spec.noise_levels)
-    return [dataset.sigma] if dataset else []
+    return sorted({dataset.sigma for dataset in datasets})
 
 
 def _model_checksums(subject: SourceLike) -> dict[str, str]:

@@ -1,56 +1,76 @@
-"""The real images of an audit: the originals, or the control."""
+"""Real images of an audit: originals, or a control."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 
 from sfbd.data.assembly import digest
-from sfbd.data.dataset import PIXEL_TYPE, Dataset
+from sfbd.data.dataset import PIXEL_TYPE
 from sfbd.measures.inputs import batch_size
 from sfbd.measures.neighbours import Distinct
 from sfbd.pixels import to_bytes
 from sfbd.privacy.matching import thumbnails
-from sfbd.sources.entries import LabelOptions
-from sfbd.sources.labels import read_labels
+from sfbd.sources.labels import read_labels, read_people
 from sfbd.sources.source import Source, stacked
+
+_COLUMNS = ("sites", "positions", "thumbnails", "classes", "people")
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """The distinct images of a source, less a dataset's clean ones, which are no secret."""
+    """The distinct images of some sources, less the clean ones that were trained on."""
 
-    source: Source
+    sources: tuple[Source, ...]
+    sites: np.ndarray
+    """Each image's source, in rising order."""
     positions: np.ndarray
     thumbnails: np.ndarray
     classes: np.ndarray
     """Each image's class name, or an empty one."""
+    people: np.ndarray
+    knows_people: bool
     clean: int
     """How many were left out as clean."""
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def take(self, rows: np.ndarray) -> "Cohort":
-        columns = ("positions", "thumbnails", "classes")
-        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
+    @property
+    def count_people(self) -> int:
+        return len(np.unique(self.people))
 
-    def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def take(self, rows: np.ndarray) -> "Cohort":
+        return replace(self, **{name: getattr(self, name)[rows] for name in _COLUMNS})
+
+    def batches(self, rows: np.ndarray | slice = slice(None)) -> Iterator[np.ndarray]:
         """The images at rising `rows`, read again, as float32 on the pixel scale."""
-        items = self.source.items(set(self.positions[rows].tolist()))
-        return stacked((item.pixels for item in items), batch_size(self.source.shape))
+        for site, source in enumerate(self.sources):
+            if wanted := set(self.positions[rows][self.sites[rows] == site].tolist()):
+                pixels = (item.pixels for item in source.items(wanted))
+                yield from stacked(pixels, batch_size(source.shape))
+
+
+def joined(cohorts: Sequence[Cohort]) -> Cohort:
+    """Of one source each. No person is taken to be in two."""
+    parts = [
+        replace(one, sites=one.sites + site, people=one.people * len(cohorts) + site)
+        for site, one in enumerate(cohorts)
+    ]
+    return Cohort(
+        sources=tuple(one.sources[0] for one in parts),
+        knows_people=all(one.knows_people for one in parts),
+        clean=sum(one.clean for one in parts),
+        **{name: np.concatenate([getattr(one, name) for one in parts]) for name in _COLUMNS},
+    )
 
 
 def read_cohort(
-    source: Source,
-    labelling: LabelOptions,
-    dataset: Dataset | None,
-    *observers: Callable[[np.ndarray], object],
+    source: Source, public: set[bytes], observe: Callable[[np.ndarray], object] | None = None
 ) -> Cohort:
-    """Read a source once, and show each batch of its cohort to the `observers`, as uint8."""
-    public = set(map(digest, dataset.clean)) if dataset else set()
-    classes = read_labels(source, labelling).names
+    """Read a source once, less the images of those digests, and `observe` each batch, as uint8."""
+    classes, people = read_labels(source).names, read_people(source)
     distinct, items = Distinct(), source.items()
     positions: list[int] = []
     small, clean = [], 0
@@ -61,7 +81,15 @@ def read_cohort(
         clean += len(new) - len(kept)
         positions += [group[row].position for row in kept]
         small.append(thumbnails(batch)[kept])
-        for observe in observers if kept else ():
+        if observe and kept:
             observe(batch[kept])
-    names = np.array([classes[position] or "" for position in positions])
-    return Cohort(source, np.array(positions), np.concatenate(small), names, clean)
+    return Cohort(
+        sources=(source,),
+        sites=np.zeros(len(positions), int),
+        positions=np.array(positions, int),
+        thumbnails=np.concatenate(small),
+        classes=np.array([classes[position] or "" for position in positions], str),
+        people=people.numbers[positions],
+        knows_people=people.known,
+        clean=clean,
+    )

@@ -29,6 +29,8 @@ class Provenance:
     """Those that differ from an original by no more than their noise."""
     unused: int
     """Originals that were left out of the audit, as they were left out of the dataset."""
+    unseen: int
+    """And as the run held them out."""
 
 
 class Tracer:
@@ -44,16 +46,13 @@ class Tracer:
     def add(self, originals: np.ndarray) -> None:
         self._nearest.add(self._reduce(to_unit(originals)))
 
-    def conclude(self) -> tuple[Provenance, np.ndarray]:
-        """Also gives the rows of the originals to audit: the others would dilute a leak."""
-        values, count = self._noisy[0].size, self._nearest.count
+    def conclude(self) -> np.ndarray:
+        """For each noisy image, the row of its original, or -1."""
+        values = self._noisy[0].size
         power = np.square(self._nearest.distances[:, 0]) / values
         # Noise alone leaves a chi-square. Rounding the originals to 8 bits adds the last term.
         traced = power <= self._sigma**2 * (1 + 4 * math.sqrt(2 / values)) + 255.0**-2
-        rows = np.unique(self._nearest.indices[traced, 0])
-        if count <= len(self._noisy) or len(rows) < 2:
-            rows = np.arange(count)
-        return Provenance(len(self._noisy), int(traced.sum()), count - len(rows)), rows
+        return np.where(traced, self._nearest.indices[:, 0], -1)
 
     def _reduce(self, images: np.ndarray) -> np.ndarray:
         """Block means, whose noise is still white, and less by the side of a block."""

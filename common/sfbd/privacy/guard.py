@@ -18,6 +18,7 @@ from sfbd.model.record import Figure, Verdict
 from sfbd.model.trained import Model
 from sfbd.privacy.attacks import surprise, within
 from sfbd.privacy.people import per_person, shuffled, turns
+from sfbd.privacy.probing import without_overflow
 from sfbd.privacy.ranking import AUC_LIMIT, Z, rank
 
 _MOST_MEMBERS = 500
@@ -82,7 +83,7 @@ def check_testable(config: Config, pool: Pool) -> None:
 
 def measure_leak(model: Model, pool: Pool) -> Leak:
     """Each dataset is tested by itself, and counts in the whole by its number of people."""
-    sites, rows = [], []
+    sites, rows, model = [], [], without_overflow(model)
     for site in range(len(pool.datasets)):
         members, unseen = _chosen(pool, site)
         sites.append(_test(model, pool, members, unseen) if len(members) and len(unseen) else None)

@@ -1,6 +1,6 @@
 """What an attacker who holds the model can measure about an image."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,13 @@ from torch import Tensor
 
 from sfbd.device import out_of_memory
 from sfbd.model.trained import Model
+from sfbd.networks.layers import AUGMENT_LABELS
 
 LEVELS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 """The σ at which the model is asked. A model gives most away somewhat above its dataset's."""
+
+INPUT_LEVELS = slice(1, 5)
+"""Those of them at which the model's other inputs are set."""
 
 _GUESSING_LEVEL = 0.8
 _BAND_EDGES = (1e-9, 1 / 16, 1 / 8, 1 / 4, 3 / 8)
@@ -31,10 +35,58 @@ class Probes(NamedTuple):
     """How far the model moves the image when told of noise that is not there."""
     altered: np.ndarray
     """N x levels x K: such errors for shifted and turned versions, which are about as difficult."""
+    inputs: np.ndarray
+    """N x inputs x `INPUT_LEVELS`: `quiet` again, with each of the model's other inputs set."""
+
+
+class Input(NamedTuple):
+    """A way to ask the model that sampling does not use, and that any holder can."""
+
+    told: tuple[int, ...] = ()
+    """The augmentation labels that are set. With none, it is the class that is withheld."""
+    view: Callable[[Tensor], Tensor] = lambda x: x
+
+    def labels(self, x: Tensor) -> Tensor:
+        labels = x.new_zeros(len(x), AUGMENT_LABELS)
+        labels[:, list(self.told)] = 1
+        return labels
+
+
+_INPUTS = {
+    "no class": Input(),
+    "mirrored": Input((0,), lambda x: x.flip(3)),
+    "upended": Input((1,), lambda x: x.flip(2)),
+    "turned": Input((9,), lambda x: x.mT if x.shape[2] == x.shape[3] else x),
+    "marked": Input((2,)),  # Models of format 2 were told so which images were the cache's.
+    "warped": Input((*range(3, 9), *range(10, AUGMENT_LABELS))),
+}
+
+
+def without_overflow(model: Model) -> Model:
+    """Old cards compute in float16, and a test has no second try."""
+    if model.predictor.dtype == torch.float16:
+        model.predictor.dtype = torch.float32
+    return model
 
 
 @torch.inference_mode()
-def probe(model: Model, batches: Iterable[np.ndarray], labels: np.ndarray | None) -> Probes:
+def settable_inputs(model: Model) -> dict[str, Input]:
+    """Those that change the model's answer. One that training never set has no weights."""
+    draw = np.random.default_rng(0).standard_normal((2, *model.shape), np.float32)
+    x = torch.from_numpy(draw).to(without_overflow(model).device)
+    asked = x, x.new_ones(2, 1, 1, 1), torch.full((2,), -1, device=x.device)
+    plain = model.predictor(*asked)
+    return {
+        name: one
+        for name, one in _INPUTS.items()
+        if (not model.predictor(*asked, one.labels(x)).equal(plain) if one.told else model.classes)
+    }
+
+
+@torch.inference_mode()
+def probe(
+    model: Model, batches: Iterable[np.ndarray], labels: np.ndarray | None, inputs: dict[str, Input]
+) -> Probes:
     """Measure float images. Without `labels`, each gets the class that the model fits it best to.
 
     All get the same noise, so that their scores differ by the images alone.
@@ -56,14 +108,22 @@ def probe(model: Model, batches: Iterable[np.ndarray], labels: np.ndarray | None
             errors = torch.stack(
                 [_error(model, z, added, sigma, y) for sigma in LEVELS for z, added in versions], 1
             ).view(len(x), len(LEVELS), -1)
-            found.append((y, _looks(x), errors[..., 0], errors[..., 1], errors[..., 2:]))
+            further = x.new_empty(len(x), len(inputs), len(LEVELS[INPUT_LEVELS]))
+            for at, one in enumerate(inputs.values()):
+                told = y if one.told else torch.full_like(y, -1)
+                for level, sigma in enumerate(LEVELS[INPUT_LEVELS]):
+                    further[:, at, level] = _error(model, one.view(x), 0, sigma, told, one.labels(x))
+            found.append((y, _looks(x), errors[..., 0], errors[..., 1], errors[..., 2:], further))
             done += len(x)
     return Probes(*(torch.cat(column).cpu().numpy() for column in zip(*found, strict=True)))
 
 
-def _error(model: Model, x: Tensor, noise: Tensor | int, sigma: float, labels: Tensor) -> Tensor:
+def _error(
+    model: Model, x: Tensor, noise: Tensor | int, sigma: float, labels: Tensor, told: Tensor | None = None
+) -> Tensor:
     with out_of_memory("audit on a device with more memory, or with --device cpu"):
-        restored = model.predictor(x + sigma * noise, x.new_full((len(x), 1, 1, 1), sigma), labels)
+        level = x.new_full((len(x), 1, 1, 1), sigma)
+        restored = model.predictor(x + sigma * noise, level, labels, told)
     return (restored.clamp(-1, 1) - x).square().mean(dim=(1, 2, 3)).add(1e-8).log()
 
 

@@ -6,7 +6,7 @@ from html import escape
 from importlib.metadata import version
 
 from sfbd.privacy.ranking import AUC_LIMIT
-from sfbd.privacy.summary import HEADLINES, Audit, Table, attack_table, copy_table, tested
+from sfbd.privacy.summary import HEADLINES, Audit, Table, attack_table, copy_table, part_table, tested
 
 _STYLE = """
 @page { margin: 14mm; }
@@ -30,29 +30,37 @@ _COPIES = (
     "never saw, and shows how often mere likeness is taken for a copy."
 )
 _MEMBERSHIP = (
-    "Could someone who holds the model and a person's image tell that it was used in training? "
-    "AUC is how often an attack picks the training image from a pair: 0.50 is guessing, 1.00 is "
-    f"always, and the limit is {AUC_LIMIT:.2f}. The last column is the share of training images "
-    "that it identifies while wrongly accusing 1 in 100 others. Guessing identifies 1%."
+    "Could someone who holds the model and a person's images tell that they took part? AUC is how "
+    "often an attack picks the one who did from a pair of people: 0.50 is guessing, and 1.00 is "
+    "always. The last column is the share of them that it identifies while wrongly accusing 1 in "
+    "100 others. Guessing identifies 1%."
+)
+_LIMIT = (
+    f"Why the limit is {AUC_LIMIT:.2f}: an attacker is then right about 6 pairs in 10, where a coin "
+    "is right about 5, and it is about the lowest that a control of a few hundred people can "
+    "confirm. It is sfbd's own choice, and no legal standard. A pass needs the upper end of every "
+    "AUC for everyone to be within it, and no site or class to stand out above it. Brackets are "
+    "90% intervals, which count people. Datasets and classes are numbered as on the model's card."
 )
 _NOT_TESTED = (
     "Stronger attacks, such as those that train models of their own or also hold the noisy images.",
     "The risk to any one person. The figures are averages, and unusual images are more exposed.",
-    "Copies of part of an image, the same person in another image, and samples not drawn here.",
-    "What the model tells about the group, such as the names and sizes of its classes.",
-    "Images trained on without noise, the noisy dataset and the training run's other files.",
+    "Copies of part of an image, a sample that resembles a person, and samples not drawn here.",
+    "What the model tells about the group, such as the names and rough sizes of its classes.",
+    "The noisy dataset and the training run's other files.",
 )
 
 
 def render_report(result: Audit) -> str:
     """A page that stands alone: it loads nothing, and names no file, class or person."""
-    membership = (
-        _table(attack_table(result.membership)) if result.membership else "<p><b>Not tested.</b>"
-    )
+    membership = "<p><b>Not tested.</b>"
+    if result.membership:
+        membership = _table(attack_table(result.membership)) + _table(part_table(result.membership))
     levels = ", ".join(f"{sigma:g}" for sigma in result.noise_levels)
     record = [
         ["Record", "This page holds only for the files with these checksums"],
         ["Training noise σ", f"{levels}, on pixels from -1 to 1" if levels else "Not known"],
+        ["The run's own test", result.record.verdict if result.record else "Not recorded"],
         *([f"SHA-256 of {name}", digest] for name, digest in result.model_sha256.items()),
         ["SHA-256 of the samples", result.samples_sha256],
     ]
@@ -70,7 +78,7 @@ Training on noisy copies does not make images anonymous, and is not differential
 </div>
 <h2>Copies</h2><p>{_COPIES}{_table(copy_table(result))}
 <h2>Membership</h2><p>{escape(_MEMBERSHIP)}{membership}
-<p>Brackets are 90% intervals. A pass needs the upper end of every AUC to be within the limit.
+<p>{escape(_LIMIT)}
 <h2>What was tested</h2>{_list(tested(result))}
 <h2>What was not tested</h2>{_list(_NOT_TESTED)}
 {_table(record)}

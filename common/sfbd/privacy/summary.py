@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from sfbd.data.split import rounded
 from sfbd.privacy.copying import Findings
 from sfbd.privacy.membership import Membership
-from sfbd.privacy.ranking import share_interval
-from sfbd.privacy.verdict import Evidence, Verdict
+from sfbd.privacy.ranking import interval, share_interval
+from sfbd.privacy.verdict import FEWEST_OF_A_PART, Evidence, Verdict, judge_part, title_of
 
 Table = list[list[str]]
 """Rows of cells. The first row holds the titles."""
@@ -32,12 +33,17 @@ class Audit(Evidence):
     skipped: dict[str, str]
 
 
+def about(count: int) -> str:
+    """A count of people or of their images, as it may leave with a model."""
+    return "0" if not count else f"about {rounded(count):,}" if count >= 10 else "under 10"
+
+
 def copy_table(result: Audit) -> Table:
-    def column(title: str, found: Findings) -> dict[str, str]:
-        low, high = share_interval(found.copy_rate, found.images)
+    def column(title: str, found: Findings, images: str, trials: int) -> dict[str, str]:
+        low, high = share_interval(found.copy_rate, trials)
         return {
             "Copies of originals": title,
-            "Images": f"{found.images:,}",
+            "Images": images,
             "Copy rate": f"{found.copy_rate:.2%} ({low:.2%} to {high:.2%})",
             "Near copies": f"{found.copies:,}",
             "Of those: exact, mirrored, turned": (
@@ -46,49 +52,100 @@ def copy_table(result: Audit) -> Table:
             "Originals copied": f"{found.originals_copied:,}",
         }
 
-    columns = [column("Samples", result)]
+    columns = [column("Samples", result, f"{result.images:,}", result.images)]
     if result.control:
-        columns.append(column("Control", result.control))
+        images = about(result.control.images)
+        columns.append(column("Control", result.control, images, result.control_people))
     return [[row, *(cells[row] for cells in columns)] for row in columns[0]]
 
 
 def attack_table(membership: Membership) -> Table:
-    """Each kind of attack, at the σ where it is strongest."""
+    """Each kind of attack, at the σ where it is strongest. The inputs' attacks are one kind."""
     table = [["Membership attack", "AUC", "Found at 1% false alarms"]]
-    for name, title in _ATTACKS.items():
-        best = max((a for a in membership.attacks if a.name == name), key=lambda a: a.auc)
+    best = {}
+    for attack in sorted(membership.attacks, key=lambda attack: attack.auc):
+        best[attack.name if attack.name in _ATTACKS else ""] = attack
+    for attack in (best[kind] for kind in (*_ATTACKS, "") if kind in best):
+        title = _ATTACKS.get(attack.name, f"With another input set: {attack.name}")
         table.append(
             [
-                title + (f", σ {best.sigma:g}" if best.sigma else ""),
-                "{:.2f} ({:.2f} to {:.2f})".format(best.auc, *best.auc_interval),
-                "{:.1%} ({:.1%} to {:.1%})".format(best.found, *best.found_interval),
+                title + (f", σ {attack.sigma:g}" if attack.sigma else ""),
+                _auc(attack.auc, attack.auc_interval),
+                "{:.1%} ({:.1%} to {:.1%})".format(attack.found, *attack.found_interval),
             ]
         )
     return table
 
 
+def part_table(m: Membership) -> Table:
+    """The strongest attack on everyone, and on each site and class by itself."""
+    table = [
+        ["Who", "People", "In the control", "AUC", "Result"],
+        ["Everyone", about(m.members), about(m.controls), _auc(m.auc, m.auc_interval), ""],
+    ]
+    for part in m.parts:
+        verdict = judge_part(part, m)[0]
+        fine = "does not stand out" if part.controls >= FEWEST_OF_A_PART else "cannot be seen"
+        table.append(
+            [
+                title_of(part),
+                about(part.members),
+                about(part.controls),
+                "" if part.auc is None else _auc(part.auc, interval(part.auc, part.error)),
+                fine if verdict == "pass" else verdict,
+            ]
+        )
+    return table
+
+
+def _auc(auc: float, bounds: tuple[float, float]) -> str:
+    return "{:.2f} ({:.2f} to {:.2f})".format(auc, *bounds)
+
+
 def tested(result: Audit) -> list[str]:
     """What was done, and the checks that it could see."""
     planted, traced, compared = result.self_test, result.provenance, result.membership
+    whose = f" of {about(result.people)} people" if result.knows_people else ""
     lines = [
-        f"Searched {result.originals:,} distinct originals, mirrored and turned too. "
+        f"Searched {about(result.originals)} originals{whose}, mirrored and turned too. "
         f"The search found {planted.found} of {planted.planted} copies planted to test it."
     ]
+    if not result.knows_people:
+        lines.append(
+            "Nothing says whose the images are, so each counted as a person. Someone who has "
+            "several in the set is more exposed than these figures show."
+        )
     if compared:
         within = {"given": ", class by class", "guessed": ", in classes that the model guessed"}
+        untested = f" The control lacks the classes of {about(compared.unmatched)} people."
         lines.append(
-            f"Ran {len(compared.attacks)} attacks on {compared.members:,} originals and "
-            f"{compared.controls:,} control images{within.get(compared.classes, '')}."
+            f"Ran {len(compared.attacks)} attacks{within.get(compared.classes, '')}."
+            + untested * bool(compared.unmatched)
         )
     if traced:
         lines.append(
-            f"Traced {traced.traced:,} of {traced.noisy:,} noisy training images to these "
-            f"originals. Left out {result.clean_originals:,} that were trained on without noise, "
-            f"and {traced.unused:,} that are not in the dataset."
+            f"Traced {traced.traced / traced.noisy:.0%} of the noisy training images to these "
+            f"originals. Left out: {about(traced.unseen)} that the run held out, "
+            f"{about(traced.unused)} that are not in the dataset, and {result.clean_originals:,} "
+            "that were trained on without noise."
         )
-    else:
+    elif not result.only_clean:
         lines.append(
             "Without --dataset, nothing confirms that these originals were trained on, cropped and "
             "scaled like this, and all count as private training images, even any kept clean."
         )
-    return lines
+    if result.record and any(x.verdict is None for x in result.record.ancestors):
+        lines.append("The model started from a foreign one, whose images were not tested.")
+    return [*lines, *_clean_images(result)]
+
+
+def _clean_images(result: Audit) -> list[str]:
+    figures = []
+    if attack := result.membership and result.membership.clean:
+        figures.append(f"the strongest attack has AUC {_auc(attack.auc, attack.auc_interval)}")
+    if result.clean_copy_rate is not None:
+        figures.append(f"{result.clean_copy_rate:.1%} of samples copy one")
+    return [
+        f"The clean images are exposed, and the verdict does not cover them: {', and '.join(figures)}. "
+        "They must be public, or of people who have consented."
+    ] * bool(figures)

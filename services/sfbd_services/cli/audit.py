@@ -13,7 +13,6 @@ from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.preview import UseLabelsOption
 from sfbd_services.cli.quality import (
     CountOption,
-    DatasetOption,
     ExtractorOption,
     JsonOption,
     SeedOption,
@@ -29,27 +28,45 @@ from sfbd_services.cli.source_options import (
     RangeOption,
     SizeOption,
     SplitOption,
+    GroupOption,
+    NoGroupOption,
+    parse_group,
 )
 
 if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
     from sfbd.privacy.summary import Audit
 
 app = typer.Typer()
 
 # 1 is an error, and 2 a misused option.
-_EXIT_STATUS = {"pass": 0, "leak": 3, "no verdict": 4}
+EXIT_STATUS = {"pass": 0, "leak": 3, "no verdict": 4}
+
+OriginalsOption = Annotated[
+    list[str], typer.Option(metavar="SOURCE", help=f"The private images. {SOURCE_HELP}")
+]
+ControlOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SOURCE", help="Real images of people whom the model never saw."),
+]
+DatasetsOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--dataset",
+        metavar="DATASET",
+        help="What the model was trained on; found in its run. "
+        "For several, repeat it with its --originals and --control.",
+    ),
+]
 
 
 @app.command()
 def audit(
     subject: SubjectArgument,
-    originals: Annotated[
-        str, typer.Option(metavar="SOURCE", help=f"The training images. {SOURCE_HELP}")
-    ],
-    control: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="Real images that the model never saw.")
-    ] = None,
-    dataset: DatasetOption = None,
+    originals: OriginalsOption,
+    control: ControlOption = None,
+    dataset: DatasetsOption = None,
     report: Annotated[
         Path | None,
         typer.Option(metavar="FILE.html", help="Save a printable page. It shows no image."),
@@ -69,6 +86,8 @@ def audit(
     label_table: TableOption = None,
     label_column: ColumnOption = None,
     label_level: LevelOption = None,
+    group: GroupOption = None,
+    no_group: NoGroupOption = False,
     split: SplitOption = None,
     layout: LayoutOption = None,
     value_range: RangeOption = None,
@@ -84,9 +103,9 @@ def audit(
     with progress_bar() as progress:
         result = auditing.audit(
             subject,
-            originals,
-            control=control,
-            dataset=dataset,
+            [*originals],
+            control=[*(control or ())],
+            dataset=[*(dataset or ())],
             report=report,
             sheet=sheet,
             count=count,
@@ -97,6 +116,7 @@ def audit(
             label_table=label_table,
             label_column=label_column,
             label_level=label_level,
+            group=parse_group(group, no_group),
             split=split,
             extractor=extractor,
             extractor_weights=extractor_weights,
@@ -106,13 +126,17 @@ def audit(
             value_range=value_range,
             key=key,
         )
-    print(json.dumps(asdict(result), indent=2) if as_json else _describe(result, sheet, report))
+    print(as_json_text(result) if as_json else describe(result, sheet, report))
     name_skipped(result.skipped)
-    raise typer.Exit(_EXIT_STATUS[result.verdict])
+    raise typer.Exit(EXIT_STATUS[result.verdict])
 
 
-def _describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
-    from sfbd.privacy.summary import HEADLINES, attack_table, copy_table, tested
+def as_json_text(result: "DataclassInstance") -> str:
+    return json.dumps(asdict(result), indent=2, default=lambda section: section.model_dump())
+
+
+def describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
+    from sfbd.privacy.summary import HEADLINES, attack_table, copy_table, part_table, tested
 
     sets = list(filter(None, (result, result.control)))
     features = f"in features ({result.extractor})"
@@ -125,7 +149,8 @@ def _describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
     lines = [*tested(result), "", *_aligned(copies), ""]
     if result.membership:
         lines += [*_aligned(attack_table(result.membership)), ""]
-    lines.append("Brackets are 90% intervals.")
+        lines += [*_aligned(part_table(result.membership)), ""]
+    lines.append("Brackets are 90% intervals, which count people.")
     if sheet:
         lines.append(f"The closest pairs are in {sheet}. It shows originals: keep it private.")
     if report:

@@ -28,7 +28,8 @@ class Gate:
         self._pool, self._limit, self._inbox = job.pool, job.config.privacy.limit, inbox
         tests = planned_tests(job.config, job.pool.private)
         self._every = math.ceil(job.config.train.steps / tests)
-        self._model = Model(job.spec, device) if len(job.pool.unseen) else None
+        precision = job.config.train.precision
+        self._model = Model(job.spec, device, precision) if len(job.pool.unseen) else None
         self._config = job.config
         self._ancestors = job.ancestors or unrecorded(job.config)
         self._rested_at = 0.0
