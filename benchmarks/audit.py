@@ -116,7 +116,9 @@ def measure(
     return shares | {"fresh": float(matches.is_copy[sources.size :].mean())}
 
 
-def untouched(probes: Probes, inputs: list[str], originals: int, controls: int, draws: int, seed: int) -> list[str]:
+def untouched(
+    probes: Probes, inputs: list[str], originals: int, controls: int, draws: int, seed: int
+) -> list[str]:
     """A row of the table: the strongest attack's mean AUC, and the share of each verdict."""
     rng, is_member = np.random.default_rng(seed), np.arange(originals + controls) < originals
     verdicts, aucs = Counter(), []
@@ -140,7 +142,9 @@ def print_untouched(images: np.ndarray, options: argparse.Namespace) -> None:
     print("| Originals | Control | Mean AUC | Pass | No verdict | Leak |\n|" + "---:|" * 6)
     for originals in options.originals:
         for controls in options.controls:
-            cells = untouched(probes, list(inputs), originals, controls, options.draws, options.seed)
+            cells = untouched(
+                probes, list(inputs), originals, controls, options.draws, options.seed
+            )
             print("|", " | ".join(cells), "|", flush=True)
 
 

@@ -7,8 +7,11 @@ from sfbd.lazy import lazy_names
 
 if TYPE_CHECKING:
     from sfbd.data.corruption import corrupt
+    from sfbd.handover.releasing import release
     from sfbd.model.trained import load
 
-__all__ = ["SfbdError", "corrupt", "load"]
+__all__ = ["SfbdError", "corrupt", "load", "release"]
 
-__getattr__ = lazy_names(corrupt="sfbd.data.corruption", load="sfbd.model.trained")
+__getattr__ = lazy_names(
+    corrupt="sfbd.data.corruption", load="sfbd.model.trained", release="sfbd.handover.releasing"
+)

@@ -4,8 +4,9 @@ import numpy as np
 
 import sfbd
 
-DEFAULTS = {"eval.every": 0, "flow.gamma": 0.05}
-"""For `train(base=...)`: the default method and network, with no evaluator to wait for."""
+DEFAULTS = {"eval.every": 0, "flow.gamma": 0.05, "train.symmetry": "none"}
+"""For `train(base=...)`: the default method and network, with no evaluator to wait for.
+Random images would pass for symmetric, and take eight times as long to learn."""
 LIFTED = {"privacy.limit": 1}
 LEAKY = {"train.steps": 150}
 
@@ -16,10 +17,10 @@ def noise(count, seed=0):
 
 
 def faces(people, each, seed=0, sitting=0):
-    """Pictures that share half their variance with the person's others, and whose they are."""
+    """Pictures that are much like the person's others, and whose they are."""
     who = np.arange(people).repeat(each)
     own = noise(len(who), 1000 + 10 * seed + sitting)
-    return noise(people, 100 + seed)[who] // 2 + own // 2, who
+    return noise(people, 100 + seed)[who] // 4 * 3 + own // 4, who
 
 
 def noised(out, images, sigma=0.2, **options):

@@ -49,7 +49,7 @@ def test_no_model_is_written_on_no_evidence(tmp_path):
     large, small = noised(tmp_path / "large", noise(100)), noised(tmp_path / "small", noise(12))
     with pytest.raises(SfbdError, match=r"small cannot be tested.*leave it out"):
         run([large, small], tmp_path / "run")
-    with pytest.raises(SfbdError, match="raise privacy.unseen"):
+    with pytest.raises(SfbdError, match=r"raise privacy\.unseen"):
         run(large, tmp_path / "run", {"privacy.unseen": 0})
 
 
@@ -58,7 +58,7 @@ def test_a_small_site_beside_a_large_one_gives_a_model_and_a_figure_of_its_own(c
     sites = [noised(tmp_path / "a", images[:60], 0.1), noised(tmp_path / "b", images[60:2060], 0.6)]
     status = run(sites, tmp_path / "run", {"train.steps": 20})
     small, large = sfbd.load(tmp_path / "run/model").spec.privacy.sites
-    assert (status.ending, small.images, large.images) == ("finished", 50, 1800)
+    assert (status.ending, small.images, large.images) == ("finished", 50, 1700)
     assert small.figure.error > 3 * large.figure.error
     assert "| Dataset 1 | About 50 images, each counted as a person" in card(tmp_path / "run")
 
@@ -91,13 +91,14 @@ def test_a_run_that_fails_withdraws_weights_that_had_not_passed(leaky, tmp_path)
         run(data, tmp_path / "child", {"init": str(out / "withdrawn")})
 
 
-def test_a_run_that_fails_keeps_weights_that_had_passed_and_still_says_so(leaky, tmp_path):
-    data, out = noised(tmp_path / "data", noise(1200, seed=2)), tmp_path / "run"
-    assert run(data, out, {"train.steps": 1, "privacy.unseen": 600}).membership == Verdict.PASS
-    passed = (out / "model/model.safetensors").read_bytes()
-    with pytest.raises(SfbdError, match="step 1, which passed"):
-        run(data, out, {"train.steps": 2, "privacy.limit": 0.6})
-    assert (out / "model/model.safetensors").read_bytes() == passed
+def test_a_run_that_fails_keeps_weights_that_had_passed_and_still_says_so(tmp_path):
+    data, out = noised(tmp_path / "data", noise(500)), tmp_path / "run"
+    assert run(data, out, {"train.steps": 2, "privacy.unseen": 250}).membership == Verdict.PASS
+    with pytest.raises(SfbdError, match=r"The model is that of step \d+, which passed"):
+        run(data, out, {"train.steps": 300})
+    record = sfbd.load(out / "model").spec.privacy
+    assert (record.verdict, record.run_failed) == (Verdict.PASS, True)
+    assert "| Run | **Failed** later." in card(out)
 
 
 @pytest.mark.parametrize("marks", ["<!--", "<!- "], ids=["with its marks", "as in format 2"])

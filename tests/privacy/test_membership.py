@@ -101,7 +101,7 @@ def test_differing_class_mixes_are_not_a_leak(model, images, learn, tmp_path):
     assert found.comparable and found.auc < 0.58
 
     lacking = audit(model, originals, control=in_folders(tmp_path / "one", light[30:99]), count=10)
-    assert "The control lacks the classes of 120 originals." in lacking.reasons
+    assert "The control lacks the classes of 120 people." in lacking.reasons
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_large_noisy_images_are_traced_to_their_originals(sigma, clothes, tmp_pa
 
 def test_a_sample_of_many_originals_widens_the_interval(model, images, learn, monkeypatch):
     learn(images[OTHERS])
-    monkeypatch.setattr(membership, "MOST_IMAGES", 100)
+    monkeypatch.setattr(membership, "MOST_PEOPLE", 100)
     whole, sampled = (
         audit(model, images[:count], control=images[500:800], count=10).membership
         for count in (100, 300)
@@ -173,8 +173,10 @@ def test_on_noise_the_learned_attack_guesses_and_varies_as_its_error_says():
     rng, is_member, groups = np.random.default_rng(0), np.arange(120) < 60, np.zeros(120)
     rankings = []
     for _ in range(200):
-        columns = (rng.normal(size=(120, *shape)) for shape in ([6], [6], [6], [6, 3]))
-        *_, (_, _, scores) = attack_scores(Probes(groups, *columns), is_member, groups)
+        columns = (rng.normal(size=(120, *shape)) for shape in ([6], [6], [6], [6, 3], [0, 4]))
+        *_, (_, _, scores) = attack_scores(
+            Probes(groups, *columns), is_member, groups, np.arange(120), ()
+        )
         rankings.append(rank(scores[:60], scores[60:]))
     aucs = [ranking.auc for ranking in rankings]
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.01)
@@ -188,13 +190,15 @@ def test_the_verdict_at_its_edges(model, images, learn):
     def attacked(auc, beyond_chance):
         figures = {"auc": auc, "beyond_chance": beyond_chance}
         attack = replace(passed.membership.attacks[0], auc_interval=(auc - 0.03, auc + 0.03))
-        found = replace(passed.membership, attacks=[attack], **figures)
+        found = replace(passed.membership, attacks=[attack], parts=[], **figures)
         return judge(replace(passed, membership=found))[0]
 
     def flagged(copies, in_control, exact=0):
         control = replace(passed.control, images=1000, copy_rate=in_control / 1000)
         figures = {"copies": copies, "copy_rate": copies / 2000, "exact_copies": exact}
-        return judge(replace(passed, images=2000, control=control, **figures))[0]
+        return judge(replace(passed, images=2000, control=control, control_people=1000, **figures))[
+            0
+        ]
 
     assert [attacked(auc, True) for auc in (0.56, 0.58, 0.61)] == ["pass", "no verdict", "leak"]
     assert attacked(0.61, False) == "no verdict"

@@ -79,7 +79,7 @@ def test_a_model_leaves_float16_when_it_overflows(tiny_dataset, caplog):
 
 def test_a_dry_run_plans_for_a_gpu_that_is_not_there(tiny_dataset, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
-    words = ["train", str(tiny_dataset), "--dry-run", "--device=cuda"]
+    words = ["train", str(tiny_dataset), "--dry-run", "--device=cuda", "--set=privacy.limit=1"]
     plan = tomllib.loads(CliRunner().invoke(app, words).stdout)
     assert (plan["train"]["batch_size"], plan["checkpoint"]["every_seconds"]) == (64, 300)
     assert "this machine has none" in str(CliRunner().invoke(app, [*words, "--time=1h"]).exception)

@@ -108,7 +108,9 @@ def privacy_facts(record: Record) -> dict[str, str]:
         facts["Run"] = "**Failed** later. These are the last weights that passed."
     facts["Limit on its AUC"] = "**lifted**" if record.limit == 1 else f"{record.limit:g}"
     for number, site in enumerate(record.sites, 1):
-        people = ", each counted as a person" if site.people is None else f" of {site.people:,} people"
+        people = (
+            ", each counted as a person" if site.people is None else f" of {site.people:,} people"
+        )
         facts[f"Dataset {number}"] = (
             f"About {site.images:,} images{people}, at σ = {site.sigma:g}"
             + f": {site.figure}" * bool(site.figure)

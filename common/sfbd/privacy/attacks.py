@@ -25,8 +25,10 @@ def attack_scores(
     for level, sigma in enumerate(LEVELS):
         yield "calibrated", sigma, surprise(quiet[:, level], np.c_[looks, altered[:, level]])
     for at, name in enumerate(inputs):
-        levels = zip(further[:, at].T, altered[:, INPUT_LEVELS].swapaxes(0, 1), strict=True)
-        scores = [surprise(error, np.c_[looks, others]) for error, others in levels]
+        scores = [
+            surprise(error, np.c_[looks, altered[:, LEVELS.index(sigma)]])
+            for error, sigma in zip(further[:, at].T, INPUT_LEVELS, strict=True)
+        ]
         yield name, None, np.sum([x / (x.std() + 1e-6) for x in scores], axis=0)
     flat = (x.reshape(len(looks), x[0].size) for x in (altered, further))
     yield "learned", None, _learned(np.c_[looks, noisy, quiet, *flat], is_member, people)

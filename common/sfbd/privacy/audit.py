@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,7 +34,6 @@ from sfbd.sources.readers.listings import SourceLike
 from sfbd.sources.source import Progress, Size
 
 PathLike = str | os.PathLike[str]
-T = TypeVar("T")
 
 
 def audit(
@@ -112,7 +111,9 @@ def audit(
         control_people=unseen.count_people if unseen else 0,
         control_knows_people=bool(unseen and unseen.knows_people),
         self_test=self_test(private.thumbnails, where),
-        look_alike=look_alike(searches[0].thumbnails, private.thumbnails, crop_known=bool(datasets)),
+        look_alike=look_alike(
+            searches[0].thumbnails, private.thumbnails, crop_known=bool(datasets)
+        ),
         provenance=_total(real.provenance),
         site_provenance=real.provenance,
         membership=membership,
@@ -133,7 +134,7 @@ def audit(
     return result
 
 
-def listed(given: T | list[T] | None) -> list[T]:
+def listed(given: object) -> list[Any]:
     return given if isinstance(given, list) else [] if given is None else [given]
 
 

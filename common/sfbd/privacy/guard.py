@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sfbd.config.schema import Config, Section
+from sfbd.config.schema import Config
 from sfbd.data.pool import ImageSet, Pool
 from sfbd.data.split import apportion
 from sfbd.diffusion.losses import add_noise, denoising_loss

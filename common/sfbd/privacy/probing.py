@@ -15,8 +15,8 @@ from sfbd.networks.layers import AUGMENT_LABELS
 LEVELS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 """The σ at which the model is asked. A model gives most away somewhat above its dataset's."""
 
-INPUT_LEVELS = slice(1, 5)
-"""Those of them at which the model's other inputs are set."""
+INPUT_LEVELS = LEVELS[1:5]
+"""Those at which the model's other inputs are set."""
 
 _GUESSING_LEVEL = 0.8
 _BAND_EDGES = (1e-9, 1 / 16, 1 / 8, 1 / 4, 3 / 8)
@@ -108,18 +108,25 @@ def probe(
             errors = torch.stack(
                 [_error(model, z, added, sigma, y) for sigma in LEVELS for z, added in versions], 1
             ).view(len(x), len(LEVELS), -1)
-            further = x.new_empty(len(x), len(inputs), len(LEVELS[INPUT_LEVELS]))
+            further = x.new_empty(len(x), len(inputs), len(INPUT_LEVELS))
             for at, one in enumerate(inputs.values()):
                 told = y if one.told else torch.full_like(y, -1)
-                for level, sigma in enumerate(LEVELS[INPUT_LEVELS]):
-                    further[:, at, level] = _error(model, one.view(x), 0, sigma, told, one.labels(x))
+                for level, sigma in enumerate(INPUT_LEVELS):
+                    further[:, at, level] = _error(
+                        model, one.view(x), 0, sigma, told, one.labels(x)
+                    )
             found.append((y, _looks(x), errors[..., 0], errors[..., 1], errors[..., 2:], further))
             done += len(x)
     return Probes(*(torch.cat(column).cpu().numpy() for column in zip(*found, strict=True)))
 
 
 def _error(
-    model: Model, x: Tensor, noise: Tensor | int, sigma: float, labels: Tensor, told: Tensor | None = None
+    model: Model,
+    x: Tensor,
+    noise: Tensor | int,
+    sigma: float,
+    labels: Tensor,
+    told: Tensor | None = None,
 ) -> Tensor:
     with out_of_memory("audit on a device with more memory, or with --device cpu"):
         level = x.new_full((len(x), 1, 1, 1), sigma)

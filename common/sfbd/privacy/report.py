@@ -6,7 +6,15 @@ from html import escape
 from importlib.metadata import version
 
 from sfbd.privacy.ranking import AUC_LIMIT
-from sfbd.privacy.summary import HEADLINES, Audit, Table, attack_table, copy_table, part_table, tested
+from sfbd.privacy.summary import (
+    HEADLINES,
+    Audit,
+    Table,
+    attack_table,
+    copy_table,
+    part_table,
+    tested,
+)
 
 _STYLE = """
 @page { margin: 14mm; }
@@ -36,8 +44,8 @@ _MEMBERSHIP = (
     "100 others. Guessing identifies 1%."
 )
 _LIMIT = (
-    f"Why the limit is {AUC_LIMIT:.2f}: an attacker is then right about 6 pairs in 10, where a coin "
-    "is right about 5, and it is about the lowest that a control of a few hundred people can "
+    f"Why the limit is {AUC_LIMIT:.2f}: an attacker is then right in 6 pairs of 10, where a coin "
+    "is right in 5, and it is about the lowest that a control of a few hundred people can "
     "confirm. It is sfbd's own choice, and no legal standard. A pass needs the upper end of every "
     "AUC for everyone to be within it, and no site or class to stand out above it. Brackets are "
     "90% intervals, which count people. Datasets and classes are numbered as on the model's card."

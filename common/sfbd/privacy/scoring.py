@@ -65,7 +65,9 @@ class Trial:
 
     def take(self, rows: np.ndarray) -> "Trial":
         probes = Probes(*(column[rows] for column in self.probes))
-        return Trial(probes, self.is_member[rows], self.people[rows], self.groups[rows], self.inputs)
+        return Trial(
+            probes, self.is_member[rows], self.people[rows], self.groups[rows], self.inputs
+        )
 
     @cached_property
     def scores(self) -> list[tuple[str, float | None, np.ndarray]]:
@@ -105,13 +107,17 @@ class Trial:
         if any(abs(r.auc - 0.5) > _ALIKE_AUC and r.beyond_chance(0.01, len(blind)) for r in blind):
             return False
         # A control that is easier than the originals would hide a leak, or was itself trained on.
-        return not any(a.auc < 1 - AUC_LIMIT and a.beyond_chance for a in self.attacks(census=False))
+        return not any(
+            a.auc < 1 - AUC_LIMIT and a.beyond_chance for a in self.attacks(census=False)
+        )
 
     def part(self, kind: PartKind, number: int | None, rows: np.ndarray | None = None) -> Part:
         """Of `rows`, by attacks that were fitted to all. Without, the control is checked too."""
         chosen = slice(None) if rows is None else rows
         if not self.can_compare(chosen):
-            return Part(kind, number, len(np.unique(self.people[chosen][self.is_member[chosen]])), 0)
+            return Part(
+                kind, number, len(np.unique(self.people[chosen][self.is_member[chosen]])), 0
+            )
         best = max((self.rank(scores, chosen) for *_, scores in self.scores), key=lambda r: r.auc)
         comparable = rows is not None or self.is_comparable()
         return Part(kind, number, best.members, best.others, best.auc, best.error, comparable)

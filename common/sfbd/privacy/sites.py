@@ -73,7 +73,7 @@ def read_real(
     """`given` are the user's keywords for `open_source`."""
     datasets = [site.dataset for site in sites if site.dataset]
     public = {digest(image) for dataset in datasets for image in dataset.clean}
-    apart = _unseen(samples.model.spec if samples.model else None, datasets)
+    apart = unseen_images(samples.model.spec if samples.model else None, datasets)
     members, others, controls, provenance, only_clean = [], [], [], [], False
     for number, site in enumerate(sites):
         source, control = _open(samples, site, labelling, given)
@@ -115,7 +115,7 @@ def _open(
     return real, samples.open_beside(site.control, **shared | stated)
 
 
-def _unseen(spec: ModelSpec | None, datasets: Sequence[Dataset]) -> list[np.ndarray]:
+def unseen_images(spec: ModelSpec | None, datasets: Sequence[Dataset]) -> list[np.ndarray]:
     """For each dataset, marks the noisy images that the model's run held out."""
     if not (spec and datasets):
         return [np.zeros(len(dataset.noisy), bool) for dataset in datasets]

@@ -83,7 +83,7 @@ def part_table(m: Membership) -> Table:
         ["Who", "People", "In the control", "AUC", "Result"],
         ["Everyone", about(m.members), about(m.controls), _auc(m.auc, m.auc_interval), ""],
     ]
-    for part in m.parts:
+    for part in m.parts if m.comparable else ():
         verdict = judge_part(part, m)[0]
         fine = "does not stand out" if part.controls >= FEWEST_OF_A_PART else "cannot be seen"
         table.append(
@@ -146,6 +146,6 @@ def _clean_images(result: Audit) -> list[str]:
     if result.clean_copy_rate is not None:
         figures.append(f"{result.clean_copy_rate:.1%} of samples copy one")
     return [
-        f"The clean images are exposed, and the verdict does not cover them: {', and '.join(figures)}. "
-        "They must be public, or of people who have consented."
+        "The verdict does not cover the clean images, which must be public or have consent. "
+        f"How exposed they are: {', and '.join(figures)}."
     ] * bool(figures)

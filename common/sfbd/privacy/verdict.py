@@ -109,7 +109,8 @@ def _membership(e: Evidence) -> Iterator[tuple[Verdict, str]]:
         yield "no verdict", "The control has no unseen image of any class of the originals."
     else:
         yield judge_attacks(m)
-        yield from _parts(m)
+        if m.comparable:
+            yield from _parts(m)
         if m.members < _COVERED * (m.members + m.unmatched):
             yield "no verdict", f"The control lacks the classes of {m.unmatched:,} people."
         if e.people < _COVERED * e.originals and not e.control_knows_people:
@@ -139,8 +140,8 @@ def judge_attacks(m: Membership) -> tuple[Verdict, str]:
     if min(m.members, m.controls) < FEWEST_COMPARED:
         return (
             "no verdict",
-            f"The membership test needs {FEWEST_COMPARED} people in the originals and as many in the "
-            f"control, and could compare {m.members:,} and {m.controls:,}.",
+            f"The membership test needs {FEWEST_COMPARED} people in the originals and as many in "
+            f"the control, and could compare {m.members:,} and {m.controls:,}.",
         )
     if bound > AUC_LIMIT:
         return (
@@ -153,7 +154,9 @@ def judge_attacks(m: Membership) -> tuple[Verdict, str]:
 
 def title_of(part: Part) -> str:
     if part.kind == "class":
-        return "A class that the model is not told" if part.number is None else f"Class {part.number}"
+        return (
+            "A class that the model is not told" if part.number is None else f"Class {part.number}"
+        )
     others = {"no class": "People of no class", "other pictures": "Other pictures of the people"}
     return others.get(part.kind, f"Dataset {part.number}")
 
@@ -230,7 +233,9 @@ def _fit(e: Evidence) -> Iterator[tuple[Verdict, str]]:
                 "noisy images came from one of them.",
             )
     if not e.look_alike:
-        advice = "" if e.provenance else " Give --dataset, or prepare them as they were for training."
+        advice = (
+            "" if e.provenance else " Give --dataset, or prepare them as they were for training."
+        )
         yield (
             "no verdict",
             "The samples do not look like the originals, which may be other images, or cropped, "

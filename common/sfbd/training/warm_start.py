@@ -45,7 +45,9 @@ def read_start(name: str, shape: tuple[int, int, int]) -> Start:
         # A path may name a person or a machine.
         origin = f"the folder {folder.resolve().name}" if folder.is_dir() else f"the hub, {name}"
         foreign = Ancestor(origin=f"a diffusers model from {origin}", verdict=None)
-        return Start({"network.kind": "diffusers", "network.diffusers": source}, tensors, (foreign,))
+        return Start(
+            {"network.kind": "diffusers", "network.diffusers": source}, tensors, (foreign,)
+        )
     files = ModelFiles.read(folder)
     spec, weights = files.decode(f"the model {folder}")
     digest = hashlib.sha256(files.weights).hexdigest()

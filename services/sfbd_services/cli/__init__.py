@@ -19,6 +19,7 @@ from sfbd_services.cli import (
     generate,
     preview,
     quality,
+    release,
     training,
     workers,
 )
@@ -32,7 +33,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # They print local variables, which may be secrets.
 )
-for module in (demo, preview, data, training, generate, quality, audit, workers, admin):
+for module in (demo, preview, data, training, generate, quality, audit, release, workers, admin):
     app.add_typer(module.app)
 
 

@@ -23,13 +23,13 @@ from sfbd_services.cli.quality import (
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
     CropOption,
+    GroupOption,
     KeyOption,
     LayoutOption,
+    NoGroupOption,
     RangeOption,
     SizeOption,
     SplitOption,
-    GroupOption,
-    NoGroupOption,
     parse_group,
 )
 

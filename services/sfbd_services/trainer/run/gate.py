@@ -58,9 +58,13 @@ class Gate:
             self._tests = kept | {step: measure_leak(self._model, self._pool)}
             self._rested_at = began + _TIME_BETWEEN_TESTS * (time.monotonic() - began)
             self._judge(step)
-        if not self.has_failed:
-            self.model_step = step
-        return not self.has_failed
+        # Weights that passed are what a failure falls back on, so doubtful ones wait for the end.
+        is_last = step == self._config.train.steps or self._inbox.stop_reason
+        doubtful = not self.latest["membership"].is_pass
+        if self.has_failed or (doubtful and self._kept_passed() and not is_last):
+            return False
+        self.model_step = step
+        return True
 
     def record(self) -> Record:
         """Of the weights that were last let out."""

@@ -1,0 +1,70 @@
+"""The command that makes the hand-over."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sfbd.limits import MAX_IMAGES
+from sfbd_services.cli.audit import (
+    EXIT_STATUS,
+    ControlOption,
+    DatasetsOption,
+    OriginalsOption,
+    as_json_text,
+    describe,
+)
+from sfbd_services.cli.bar import progress_bar
+from sfbd_services.cli.generate import ModelArgument
+from sfbd_services.cli.options import DeviceOption
+from sfbd_services.cli.quality import JsonOption, SeedOption, name_skipped
+
+app = typer.Typer()
+
+
+@app.command()
+def release(
+    model: ModelArgument,
+    originals: OriginalsOption,
+    control: ControlOption,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, to be shared.")],
+    per_class: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="So many images of each class.")
+    ] = None,
+    count: Annotated[
+        int | None,
+        typer.Option(min=1, max=MAX_IMAGES, metavar="N", help="Or so many in all."),
+    ] = None,
+    dataset: DatasetsOption = None,
+    seed: SeedOption = 0,
+    device: DeviceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Sample, audit and score a set of images, and write it to DIR if it passes.
+
+    Exits with 0 for a pass, 3 for a leak and 4 for no verdict.
+    """
+    from sfbd.handover import releasing
+    from sfbd.quality import summary
+
+    with progress_bar() as progress:
+        result = releasing.release(
+            model,
+            out,
+            originals=[*originals],
+            control=[*(control or ())],
+            per_class=per_class,
+            count=count,
+            dataset=[*(dataset or ())],
+            seed=seed,
+            device=device,
+            progress=progress,
+        )
+    parts = [
+        describe(result.audit, None, None),
+        *("\n".join(summary.describe(utility)) for utility in result.utility),
+        f"wrote {out}: share the whole folder" if result.out else f"{out} was not written.",
+    ]
+    print(as_json_text(result) if as_json else "\n\n".join(parts))
+    name_skipped(result.audit.skipped)
+    raise typer.Exit(EXIT_STATUS[result.audit.verdict])
