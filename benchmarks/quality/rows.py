@@ -59,7 +59,10 @@ def _rates() -> list[Row]:
 
 
 def _guard(name: str, data: Data) -> list[Row]:
-    rows: dict[str, dict[str, Any]] = {"None": {"privacy.unseen": 0}, "The default": {}}
+    rows: dict[str, dict[str, Any]] = {
+        "None": {"privacy.unseen": 0, "privacy.limit": 1},
+        "The default": {},
+    }
     return [Row(f"The guard, on {name}", row, data, rows[row], headline=True) for row in rows]
 
 

@@ -37,6 +37,7 @@ _ONLINE: Settings = {
     "train.pretrain_steps": 0,
     "eval.every": 0,
     "privacy.unseen": 0,
+    "privacy.limit": 1,
     # Every row comes from the cache.
     "flow.ambient": False,
     "flow.detail_weight": 0,

@@ -116,7 +116,7 @@ class Bench:
             run, label = self._fresh("losses"), f"precision {precision}, compile {mode}"
             settings: Settings = {"train.precision": precision, "train.compile": mode}
             settings |= {"train.steps": steps, "method": "ambient", "eval.every": 0}
-            settings |= {"privacy.unseen": 0}
+            settings |= {"privacy.unseen": 0, "privacy.limit": 1}
             timeline = timed_run(dataset, run, settings, Hosting(self._asked.device))
             yield rate(f"Training, {label}", timeline.rate(steps // 2))
             losses.append(events(run, "status")[-1]["loss"])

@@ -78,6 +78,7 @@ def network(folder: Path, preset: str, count: int) -> Iterator[Row]:
     size, images = f"`{preset}`", f"`{preset}`, {count:,} images"
     base: Settings = {"preset": preset, "train.batch_size": 2, "sample.solver": "multistep"}
     base |= {"sample.levels": 10, "eval.extractor": "random", "eval.samples": count}
+    base["privacy.limit"] = 1  # These are too few people to be tested.
 
     ambient = base | {"method": "ambient", "eval.every": 0}
     for feature, steps in (("Train one step and save", 1), ("Resume, one step and save", 2)):

@@ -18,7 +18,9 @@ def test_the_model_draws_the_same_images():
 
 
 def test_the_checkpoint_opens_whole_and_trains_on(tmp_path):
-    run, held = shutil.copytree(STORED / "run", tmp_path / "run"), {"privacy.unseen": 5}
+    run = shutil.copytree(STORED / "run", tmp_path / "run")
+    held = {"privacy.unseen": 5, "privacy.limit": 0.6}
     assert train(DATASET, run, held | {"train.steps": 10}).membership_step == 10
     assert saved(run) == saved(STORED / "run")
-    assert train(DATASET, run, held).step == 20
+    assert train(DATASET, run, held).model_step == 20
+    assert sfbd.load(run / "model").classes == ("a", "b")

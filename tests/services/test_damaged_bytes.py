@@ -110,7 +110,7 @@ def is_refused(path, content) -> bool:
         read = read_checkpoint(path)
     except DamagedCheckpoint:
         return True
-    assert read.state == {"format": 2, "step": 3, "arrays": ["g/a", "g/b"]}
+    assert read.state == {"format": 3, "step": 3, "arrays": ["g/a", "g/b"]}
     np.testing.assert_equal(dict(read.arrays("g")), ARRAYS)
     return False
 
@@ -132,7 +132,7 @@ def test_no_flipped_byte_or_truncation_of_a_checkpoint_goes_unnoticed(checkpoint
         assert refused or not payload <= at < payload + ARRAYS["a"].nbytes
 
 
-@pytest.mark.parametrize(("state", "cause"), [({"format": 3}, "upgrade sfbd"), ([], "damaged")])
+@pytest.mark.parametrize(("state", "cause"), [({"format": 4}, "upgrade sfbd"), ([], "damaged")])
 def test_a_checkpoint_of_another_format_is_named(tmp_path, state, cause):
     with zipfile.ZipFile(tmp_path / "step.zip", "w") as archive:
         archive.writestr("state.json", json.dumps(state))

@@ -90,9 +90,9 @@ def test_the_model_folder_holds_no_path(dataset, tmp_path):
     model = tmp_path / "run/model"
     assert all(str(tmp_path).encode() not in file.read_bytes() for file in model.iterdir())
     card = (model / "README.md").read_text("utf-8")
-    assert "| Noisy images at σ = 0.3 | 40 |" in card
+    assert "| About 40 images, each counted as a person, at σ = 0.3 |" in card
     assert "random features" in card
-    assert json.loads((model / "config.json").read_text())["format"] == 2
+    assert json.loads((model / "config.json").read_text())["format"] == 3
 
 
 def test_unlabelled_images_are_sampled_in_their_proportion(dataset):
