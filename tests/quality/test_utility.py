@@ -126,12 +126,12 @@ def test_a_stray_repeat_is_left_out_of_the_score(wardrobe):
 def test_originals_may_hold_the_references_that_corrupt_set_apart(wardrobe, tmp_path):
     for name, rows in {"all": np.r_[:400], "samples": np.r_[2000:2100]}.items():
         images, names, _ = wardrobe(rows)
-        np.savez(tmp_path / name, images=images[:, 0], labels=names)
+        np.savez(tmp_path / name, images=images[:, 0], labels=names, people=rows // 2)
     data = tmp_path / "dataset"
     sfbd.corrupt(tmp_path / "all.npz", data, 0.2, keep_clean=20, hold_out=0.25)
     files = tmp_path / "samples.npz", tmp_path / "dataset-test.npz"
     result = evaluate_utility(*files, dataset=data, originals=tmp_path / "all.npz")
-    assert result.better is not None
+    assert result.better is not None and 2 * result.people == result.references
     assert result.originals.images == 400 - len(np.load(files[1])["labels"])
     assert evaluate_utility(files[0], tmp_path / "all.npz", dataset=data).better is None
 

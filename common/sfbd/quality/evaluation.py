@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from sfbd.data.dataset import Dataset, reading_options
+from sfbd.data.dataset import Dataset, originals_options, reading_options
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
 from sfbd.measures import distances
@@ -18,7 +18,7 @@ from sfbd.measures.features import default_extractor, load_extractor
 from sfbd.measures.inputs import GPU_SAMPLES, Samples, batch_size, in_batches, skipped
 from sfbd.pixels import to_bytes, to_unit
 from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, Utility, measure_utility, shared_classes
-from sfbd.sources.labels import image_classes
+from sfbd.sources.labels import image_classes, read_people
 from sfbd.sources.readers.listings import SourceLike
 from sfbd.sources.source import Progress, Size, Source
 
@@ -155,14 +155,21 @@ def _open_real(
     originals: SourceLike | None,
     source_options: dict[str, Any],
 ) -> tuple[Source, Source | None]:
-    options = reading_options(data) | {"channels": data.shape[0]} if data else {}
+    options, own = dict[str, Any](), dict[str, Any]()
+    if data:
+        own = originals_options(data)
+        options = reading_options(data) | {"channels": data.shape[0]}
+        options["labelling"] = own["labelling"].lent()
     stated = {key: value for key, value in source_options.items() if value is not None}
     real = samples.open_beside(reference, **options | stated)
     if originals is None:
         return real, None
-    private = samples.open_beside(originals, **options | {"channels": real.shape[0]})
+    private = samples.open_beside(originals, **own, channels=real.shape[0])
     if len(set(image_classes(private)) & set(samples.class_names()) - {None}) < 2:
-        raise SfbdError(f"the originals in {private.name} do not have the samples' classes")
+        raise SfbdError(
+            f"the originals in {private.name} lack the samples' classes: "
+            "put them in a folder for each class, or give them a metadata.csv"
+        )
     return real, private
 
 
@@ -185,6 +192,7 @@ def _utility(
         _held(real),
         noisy=noisy,
         originals=_held(private) if private else None,
+        people=read_people(real).numbers[real.readable()],
         seed=seed,
         device=device,
         progress=progress,
