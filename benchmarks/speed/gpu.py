@@ -6,13 +6,11 @@ python -m benchmarks.speed.gpu [STAGE...] [--precision P] [--batch-size N] [--mi
 """
 
 import argparse
-import json
 import shutil
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,9 +18,11 @@ from torch._dynamo.utils import counters
 
 import sfbd
 import sfbd_services
+from benchmarks.speed.echo import train_with_echo
+from benchmarks.speed.flow import Flow
 from benchmarks.speed.recipe import SHAPE
-from benchmarks.speed.runs import SIGMA, make_dataset, reference_recipe, timed_run
-from benchmarks.speed.timing import note, print_machine, print_table, steady_seconds
+from benchmarks.speed.runs import SIGMA, events, make_dataset, reference_recipe, timed_run
+from benchmarks.speed.timing import Row, note, print_machine, print_table, steady_seconds
 from harness import Processes, Redis, options
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, read_preset, validate
@@ -37,15 +37,9 @@ _TOLERANCE = 0.1
 """A wrong kernel is off by about 1, and bfloat16 by a few hundredths."""
 _SMALL: Settings = {"network.width": 16, "network.blocks": [1, 1, 1]}
 _SMALL |= {"sample.levels": 2, "denoise.levels": 2}
-_STAGES = ("kernels", "losses", "train", "resume", "ranks", "samples")
+_STAGES = ("kernels", "losses", "train", "resume", "sending", "ranks", "samples")
 _CLEAN_IMAGES = 50
-
-
-class Row(NamedTuple):
-    name: str
-    value: object
-    passed: bool | None = None
-    """None for a figure that is not a check."""
+_LEAST_SHARE = 0.95
 
 
 def near(name: str, error: float) -> Row:
@@ -67,11 +61,6 @@ def output_and_gradient(config: Config, device: torch.device, dtype: torch.dtype
     y = denoiser.place(device, dtype)(x, sigma.view(-1, 1, 1, 1), sigma.new_full((2,), -1).long())
     gradients = torch.autograd.grad((y - x).square().sum(), list(denoiser.parameters()))
     return [y.detach().cpu(), torch.cat([gradient.flatten() for gradient in gradients]).cpu()]
-
-
-def events(run: Path, kind: str) -> list[dict]:
-    lines = (run / "metrics.jsonl").read_text().splitlines()
-    return [event for event in map(json.loads, lines) if event["event"] == kind]
 
 
 class Bench:
@@ -157,6 +146,24 @@ class Bench:
         yield Row("Resumed from step", first, first == reached)
         yield from self._health(run, steps)
 
+    def sending(self) -> Iterator[Row]:
+        """Every round's weights go to a denoiser that does no arithmetic, against sending none."""
+        settings = self._settings | {"train.steps": self._steps, "train.compile": "graphs"}
+        flow: Settings = {"flow.pacing": "exact", "flow.lag": 1, "flow.gamma": 0.125}
+        flow |= {"flow.round_steps": 4} if self._asked.small else {}
+        hosting, first = Hosting(self._asked.device), self._steps // 2
+        alone = settings | {"method": "ambient"}
+        bare = timed_run(self._dataset, self._fresh("sending"), alone, hosting).rate(first)
+        run = self._fresh("sending")
+        online = settings | flow | {"method": "online"}
+        sent = timed_run(self._dataset, run, online, hosting, train=train_with_echo).rate(first)
+        yield rate("Training, with no weights sent", bare)
+        yield rate("Training, with every round's sent", sent)
+        # On a CPU the two compete for the same cores.
+        kept = sent >= _LEAST_SHARE * bare if self._device.type == "cuda" else None
+        yield Row("Share of the speed that is kept", f"{sent / bare:.0%}", kept)
+        yield from self._health(run, self._steps)
+
     def ranks(self) -> Iterator[Row]:
         """Under torchrun, which on GPUs means NCCL, from Redis."""
         if (count := self._asked.ranks) < 2:
@@ -210,32 +217,43 @@ class Bench:
         yield Row("Lost workers and bad answers", lost, not lost)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Check and time the GPU path.")
-    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(_STAGES)}")
+    known = *_STAGES, "flow", *Flow.STAGES
+    parser.add_argument("stages", nargs="*", metavar="STAGE", help=f"of {', '.join(known)}")
     parser.add_argument("--out", type=Path, default=Path("runs"), help="it writes OUT/bench-gpu")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--precision", default="auto", choices=["auto", "bfloat16", "float16"])
     parser.add_argument("--modes", nargs="+", default=["off", "graphs", "on"], help="for `losses`")
     parser.add_argument("--batch-size", type=int, help="of one pass: lower it on a small card")
     parser.add_argument("--ranks", type=int, default=torch.cuda.device_count(), help="for torchrun")
-    parser.add_argument("--minutes", type=float, default=5, help="for `samples`")
-    parser.add_argument("--source", type=Path, help="for `samples`; by default the demo's images")
+    parser.add_argument(
+        "--minutes", type=float, default=5, help="of a run, in `samples` and `flow`"
+    )
+    parser.add_argument("--source", help="for `flow`; `samples` can take the demo's images")
+    parser.add_argument("--preset", help="for `flow`")
+    parser.add_argument("--count", type=int, default=10_000, help="samples of each, for `flow`")
     parser.add_argument("--size", type=int, help="to which the source is resized")
     parser.add_argument("--small", action="store_true", help="a narrow network, and a few steps")
-    asked = parser.parse_args()
-    if unknown := set(asked.stages) - set(_STAGES):
-        parser.error(f"no stage {unknown.pop()}: there are {', '.join(_STAGES)}")
+    asked = parser.parse_args(arguments)
+    if unknown := set(asked.stages) - set(known):
+        parser.error(f"no stage {unknown.pop()}: there are {', '.join(known)}")
+    stages = [one for name in asked.stages for one in (Flow.STAGES if name == "flow" else [name])]
+    if Flow.STAGES[0] in stages and not asked.source:
+        parser.error("the flow needs --source: CIFAR-10's training images, with their classes")
     asked.out /= "bench-gpu"
     asked.out.mkdir(parents=True, exist_ok=True)
-    device, bench, failed = pick_device(asked.device), Bench(asked), False
+    device, failed = pick_device(asked.device), False
     print_machine()
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device
     print(f"{name}, {pick_dtype(device, asked.precision)}.\n")
     verdicts = {None: "", True: "pass", False: "FAIL"}
-    for stage in asked.stages or _STAGES:
+    for stage in stages or _STAGES:
         note(f"stage {stage}")
-        began, rows = time.monotonic(), list(getattr(bench, stage)())
+        began = time.monotonic()
+        rows = list(
+            Flow(asked).run(stage) if stage in Flow.STAGES else getattr(Bench(asked), stage)()
+        )
         rows.append(Row("Seconds", round(time.monotonic() - began)))
         print_table([stage, "Value", "Verdict"], ([*row[:2], verdicts[row.passed]] for row in rows))
         failed |= any(row.passed is False for row in rows)

@@ -1,5 +1,6 @@
 """The product as the benchmarks use it: datasets, timed runs, and the paper's network."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ import torch
 
 import sfbd
 from benchmarks.speed.recipe import SHAPE, Recipe
-from benchmarks.speed.timing import clock
+from benchmarks.speed.timing import host_clock
 from harness import wait_for
 from sfbd.config.settings import Settings, read_preset, validate
 from sfbd.networks.layers import AUGMENT_LABELS, Dropout
@@ -24,6 +25,11 @@ from sfbd_services.trainer.hosting import Hosting, Running
 from sfbd_services.trainer.lead.step_hooks import StepHooks
 
 SIGMA = 0.2
+
+
+def events(run: Path, kind: str) -> list[dict]:
+    lines = (run / "metrics.jsonl").read_text().splitlines()
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
 
 
 def random_images(count: int, seed: int = 0) -> np.ndarray:
@@ -61,11 +67,23 @@ class Timeline:
     """Seconds spent on the flow and on evaluation before the step."""
     memory_bytes: int = 0
     """What the trainer held at its last step, apart from mapped files."""
+    _events: dict[int, torch.cuda.Event] = field(default_factory=dict)
+
+    def mark(self, step: int) -> None:
+        """A GPU notes its own time. Waiting for it would empty the queue that runs keep full."""
+        self.began[step] = host_clock()
+        if torch.cuda.is_initialized():
+            self._events[step] = torch.cuda.Event(enable_timing=True)
+            self._events[step].record()
 
     def rate(self, first: int) -> float:
         """Images a second from the step `first` to the end, with all that comes between steps."""
         last = max(self.began)
-        return self.batch_size * (last - first) / (self.began[last] - self.began[first])
+        seconds = self.began[last] - self.began[first]
+        if first in self._events:
+            self._events[last].synchronize()
+            seconds = self._events[first].elapsed_time(self._events[last]) / 1000
+        return self.batch_size * (last - first) / seconds
 
 
 def timed_run(
@@ -90,11 +108,11 @@ def timed_run(
         def timed_before_step(hooks: StepHooks) -> None:
             before_step(hooks)
             step = next(reversed(timeline.began))
-            timeline.waited[step] = clock() - timeline.began[step]
+            timeline.waited[step] = host_clock() - timeline.began[step]
 
         def timed_after_step(hooks: StepHooks, taken: int) -> None:
             after_step(hooks, taken)
-            timeline.began[taken] = clock()
+            timeline.mark(taken)
             if taken == until:
                 run.inbox.stop("the benchmark has its figures")
             if taken == config.train.steps:
@@ -103,7 +121,7 @@ def timed_run(
 
         wait_for(lambda: run.seats[Role.DENOISER]() or not config.has_cache)
         wait_for(lambda: run.seats[Role.EVALUATOR]() or not config.eval.every)
-        timeline.began[run.status().step] = clock()
+        timeline.mark(run.status().step)
         with patch.multiple(StepHooks, before_step=timed_before_step, after_step=timed_after_step):
             yield
 

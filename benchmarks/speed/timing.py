@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 
@@ -14,9 +15,21 @@ BY_CPU_TIME = bool(os.environ.get("BENCH_CPU_TIME"))
 """Use it with OMP_NUM_THREADS=1. It counts this process and children that ended."""
 
 
+class Row(NamedTuple):
+    name: str
+    value: object
+    passed: bool | None = None
+    """None for a figure that is not a check."""
+
+
 def clock() -> float:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
+    return host_clock()
+
+
+def host_clock() -> float:
+    """It does not wait for a GPU."""
     return time.process_time() + sum(os.times()[2:4]) if BY_CPU_TIME else time.perf_counter()
 
 
