@@ -8,10 +8,23 @@ import torch
 
 from sfbd.errors import SfbdError
 
+SMALLER = "lower network.width, or make the dataset with a smaller --size"
+"""The remedy where even one image does not fit."""
+
 _OLDEST_CARD_OF_CUDA_13 = (7, 5)
 _PIXELS_IN_CACHE = 1 << 16
 _PIXELS_ON_ANY_GPU, _BYTES_A_PIXEL = 1 << 18, 80_000
 """A larger pass takes a twentieth of its card at most: a trainer and two workers may share it."""
+_ALLOCATORS = (
+    "can't allocate",
+    "bad_alloc",
+    "CUDA error: out of memory",
+    "_ALLOC_FAILED",
+    "can't start new thread",
+)
+"""Words of the plain RuntimeErrors by which torch, C++, CUDA and Python report a lack of memory."""
+_ONEDNN_FAILURES = ("could not create a primitive", "could not execute a primitive")
+"""oneDNN names no cause. A shape that it cannot take fails before, at the primitive descriptor."""
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -89,8 +102,7 @@ def out_of_memory(remedy: str) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
-        # torch's CPU allocator raises a plain RuntimeError.
-        on_cpu = "can't allocate" in str(error)
-        if on_cpu or isinstance(error, torch.OutOfMemoryError | MemoryError):
+        named = str(error).strip() in _ONEDNN_FAILURES or any(x in str(error) for x in _ALLOCATORS)
+        if named or isinstance(error, torch.OutOfMemoryError | MemoryError):
             raise SfbdError(f"out of memory: {remedy}") from None
         raise

@@ -70,7 +70,7 @@ class ModelFiles:
         data = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in weights.items()})
         return cls(config_for(spec, data), data)
 
-    def decode(self, name: str) -> tuple[ModelSpec, dict[str, np.ndarray]]:
+    def decode(self, name: str, verify: bool = True) -> tuple[ModelSpec, dict[str, np.ndarray]]:
         """The spec and the weights. `name` is what errors call the model."""
         try:
             fields = json.loads(self.config)
@@ -87,7 +87,7 @@ class ModelFiles:
         for key, value in weights.items():
             if not np.isfinite(value).all():
                 raise SfbdError(f"{name} is damaged: {key} holds NaN or infinity")
-        if checksum != _checksum(fields, self.weights):
+        if verify and checksum != _checksum(fields, self.weights):
             raise SfbdError(f"{name} is damaged: its files do not match their checksum")
         return spec, weights
 

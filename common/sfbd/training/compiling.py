@@ -13,6 +13,8 @@ from sfbd.config.schema import Config
 from sfbd.training.sizing import worth_compiling
 
 _TRITON_CAPABILITY = 8
+_OPTIONS = {"force_layout_optimization": True}
+"""Inductor gives up channels-last if any convolution halves its channels, as a U-Net's do."""
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,7 @@ def compiles(config: Config, device: torch.device) -> bool:
 def compiled(function: Callable[..., Tensor], device: torch.device) -> Callable[..., Tensor]:
     """Each new shape of the inputs is compiled anew."""
     from torch._dynamo.exc import TorchDynamoException  # It takes seconds to import.
+    from torch._functorch import config as autograd
 
     def uncompiled(cause: str) -> Callable[..., Tensor]:
         log.warning("running uncompiled, which is slower: %s", cause)
@@ -32,12 +35,14 @@ def compiled(function: Callable[..., Tensor], device: torch.device) -> Callable[
 
     if device.type == "cuda" and (reason := obstacle(device)):
         return uncompiled(reason)
-    chosen: Callable[..., Tensor] = torch.compile(function, dynamic=False)
+    chosen: Callable[..., Tensor] = torch.compile(function, dynamic=False, options=dict(_OPTIONS))
 
     def call(*inputs: object) -> Tensor:
         nonlocal chosen
         try:
-            return chosen(*inputs)
+            # Or the backward pass would be compiled at its first use, and fail where none catches.
+            with autograd.patch(force_non_lazy_backward_lowering=True):
+                return chosen(*inputs)
         except TorchDynamoException as error:
             chosen = uncompiled(" ".join(str(error).strip().splitlines()[:2]))
         return chosen(*inputs)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from sfbd.config.schema import Config
-from sfbd.device import out_of_memory, pick_dtype
+from sfbd.device import SMALLER, out_of_memory, pick_dtype
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.model.files import ModelSpec
 from sfbd.training.batch import Batch
@@ -80,7 +80,7 @@ class Learner:
         self._gradients.zero_()
         self._loss.zero_()
         size = min(train.micro_batch, len(batch.images))
-        with out_of_memory(f"lower train.micro_batch from {size}"):
+        with out_of_memory(f"lower train.micro_batch from {size}" if size > 1 else SMALLER):
             for part in batch.split(size):
                 self._accumulate(*part)
         # Not DDP, which would cut a compiled network into a graph for nearly every parameter.

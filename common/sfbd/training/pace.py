@@ -1,9 +1,10 @@
 """Times a network on this machine, for `--time`."""
 
 import gc
+import math
 import time
 from collections.abc import Callable
-from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,17 +19,44 @@ from sfbd.training.learner import Learner
 from sfbd.training.sizing import Pace
 from sfbd.training.team import Team
 
+_PROBE_VALUES, _PROBES = 1 << 22, 3
 
-def measure_pace(pool: Pool, ranks: Team, config: Config, seconds: float) -> Pace:
+
+class Link(NamedTuple):
+    """The time of an all-reduce."""
+
+    seconds_a_call: float = 0.0
+    seconds_a_value: float = 0.0
+
+
+def measure_link(ranks: Team) -> Link:
+    """Every rank calls this. Later the others are waiting for rank 0's plan, and cannot join in."""
+    if ranks.size == 1:
+        return Link()
+
+    def seconds(values: int) -> float:
+        probe = torch.zeros(values, device=ranks.device)
+        runs = [
+            _run(lambda _: ranks.average(probe), range(1), ranks.device) for _ in range(_PROBES)
+        ]
+        return min(runs)
+
+    return Link(seconds(1), seconds(_PROBE_VALUES) / _PROBE_VALUES)
+
+
+def measure_pace(
+    pool: Pool, ranks: Team, config: Config, seconds: float, link: Link | None = None
+) -> Pace:
     """Real steps of one rank's share of the batch, and real passes. The weights are dropped."""
-    pace = _measure(pool, ranks, config, seconds)
+    pool = pool.arranged(conditional=config.conditional, unseen=0)
+    pace = _measure(pool, ranks, config, seconds, link or Link())
     if ranks.device.type == "cuda":
         gc.collect()  # A learner and its graphs refer to each other, and hold a pass's memory.
         torch.cuda.empty_cache()
     return pace
 
 
-def _measure(pool: Pool, ranks: Team, config: Config, seconds: float) -> Pace:
+def _measure(pool: Pool, ranks: Team, config: Config, seconds: float, link: Link) -> Pace:
     spec, device = ModelSpec.of(config, pool), ranks.device
     learner, model = Learner(config, spec, Team(device)), Model(spec, device)
     learner.start()
@@ -40,6 +68,9 @@ def _measure(pool: Pool, ranks: Team, config: Config, seconds: float) -> Pace:
     x = torch.from_numpy(pool.noisy.read(np.zeros(model.batch_size, int))).to(device).float()
     sigma, labels = x.new_ones(len(x), 1, 1, 1), torch.full((len(x),), -1, device=device)
     step_seconds = _time(step, 0.8 * seconds, device)
+    # The ranks vote, and then average their gradients.
+    values = sum(map(torch.numel, model.predictor.parameters()))
+    step_seconds += 2 * link.seconds_a_call + values * link.seconds_a_value
     with torch.inference_mode():
         batch_seconds = _time(lambda _: model.predictor(x, sigma, labels), 0.2 * seconds, device)
     return Pace(step_seconds, batch_seconds / len(x))
@@ -47,12 +78,20 @@ def _measure(pool: Pool, ranks: Team, config: Config, seconds: float) -> Pace:
 
 def _time(action: Callable[[int], object], seconds: float, device: torch.device) -> float:
     """The mean time of a call, after the first, which compiles or picks kernels."""
+    _run(action, range(1), device)
+    calls, spent = 0, 0.0
+    while not calls or spent < seconds:
+        # Ever more at once: training does not wait for the GPU at each step either.
+        more = min(calls, math.ceil(calls * (seconds - spent) / spent)) if calls else 1
+        spent += _run(action, range(1 + calls, 1 + calls + more), device)
+        calls += more
+    return spent / calls
 
-    def done(number: int) -> float:
+
+def _run(action: Callable[[int], object], numbers: range, device: torch.device) -> float:
+    began = time.perf_counter()
+    for number in numbers:
         action(number)
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        return time.perf_counter()
-
-    began = done(0)
-    return next((now - began) / n for n in count(1) if (now := done(n)) - began >= seconds)
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter() - began

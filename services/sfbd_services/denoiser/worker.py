@@ -51,8 +51,8 @@ def _at_one_size(forward: Callable[..., Tensor], size: int) -> Callable[..., Ten
     """Inputs are copied into new tensors of `size` images: a new shape or stride would compile."""
 
     def padded(tensor: Tensor) -> Tensor:
-        whole = tensor.new_ones(size, *tensor.shape[1:])
-        whole[: len(tensor)] = tensor
+        whole = tensor.new_empty(size, *tensor.shape[1:])
+        whole[: len(tensor)], whole[len(tensor) :] = tensor, tensor[-1]  # A valid σ and label.
         return whole
 
     def call(*inputs: Any) -> Tensor:

@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -53,6 +54,7 @@ class Worker(ABC):
         self._model: Model | None = None
         self.version: int | None = None
         self._kept_until = 0.0
+        self._received = BytesIO()  # Kept, since new memory costs more than the copy into it.
         self.connected = self.proved = False
         self._greeting: dict[str, str] = {}
         self.tasks, self.busy_seconds, self.disconnections = 0, 0.0, 0
@@ -154,19 +156,28 @@ class Worker(ABC):
     def _model_for(self, wanted: VersionRange) -> Model:
         if self._model and self._serves(wanted):
             return self._model
-        request, metadata = FetchRequest(version=wanted.newest), self.connection.metadata
         began = time.monotonic()
-        chunks = list(WeightsStub(self.channel).Fetch(request, TRANSFER_SECONDS, metadata))
+        version, files = self._download(wanted.newest)
         download_seconds = time.monotonic() - began
-        files = ModelFiles(b"".join(c.config for c in chunks), b"".join(c.weights for c in chunks))
-        spec, weights = files.decode("the trainer's model")
+        # Beyond loopback, TLS has vouched for every byte.
+        spec, weights = files.decode("the trainer's model", verify=False)
         if self._model is None or self._model.spec != spec:
             with out_of_memory(f"the network does not fit on {self.device}: give another --device"):
                 self._model = self.build(spec)
         self._model.set_weights(weights)
-        self.version = chunks[0].version
+        self.version = version
         self._kept_until = time.monotonic() + _WORK_FOR_A_DOWNLOAD * download_seconds
         return self._model
+
+    def _download(self, wanted: int) -> tuple[int, ModelFiles]:
+        request, version, config = FetchRequest(version=wanted), wanted, b""
+        self._received.seek(0)
+        fetch = WeightsStub(self.channel).Fetch
+        for chunk in fetch(request, TRANSFER_SECONDS, self.connection.metadata):
+            version, config = chunk.version, config + chunk.config
+            self._received.write(chunk.weights)
+        self._received.truncate()
+        return version, ModelFiles(config, self._received.getvalue())
 
 
 def _ends_soon(call: grpc.Future) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sfbd.config.settings import Settings
 from sfbd.data.pool import Pool
-from sfbd.device import out_of_memory
+from sfbd.device import SMALLER, out_of_memory
 from sfbd.errors import SfbdError
 from sfbd.flow.schedule import Rounds, Schedule
 from sfbd.limits import FEWEST_OF_A_CLASS
@@ -19,7 +19,7 @@ from sfbd.memory import keep_freed_memory
 from sfbd.model.record import Verdict
 from sfbd.training.algorithm import Following, online_sfbd
 from sfbd.training.learner import Learner
-from sfbd.training.pace import measure_pace
+from sfbd.training.pace import measure_link, measure_pace
 from sfbd.training.resolve import Machine
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.cache.redis_cache import RedisCache
@@ -42,9 +42,9 @@ def run_trainer(
 ) -> Status | None:
     """Train, or resume. Rank 0 returns the last status, and raises Interrupted after a signal."""
     with catching_signals() as signals, join_ranks(hosting.device) as ranks, ExitStack() as stack:
-        stack.enter_context(out_of_memory("lower --batch-size, or choose a smaller --preset"))
+        stack.enter_context(out_of_memory(f"lower --batch-size, or {SMALLER}"))
         keep_freed_memory()
-        pool = open_pool(datasets)
+        link, pool = measure_link(ranks), open_pool(datasets)
         if ranks.rank:
             _follow(pool, hosting, ranks, signals, stack)
             return None
@@ -54,7 +54,11 @@ def run_trainer(
         own = stack.enter_context(folder.locked()) if out.exists() else None
         machine = Machine.of(ranks.device, ranks.size, hosting.own_workers)
         job = plan_job(
-            pool, folder if own else None, asked, machine, partial(measure_pace, pool, ranks)
+            pool,
+            folder if own else None,
+            asked,
+            machine,
+            partial(measure_pace, pool, ranks, link=link),
         )
         if ranks.size > 1 and job.config.has_cache and not hosting.redis:
             raise SfbdError("several ranks need a cache that they can all read: give --redis URL")

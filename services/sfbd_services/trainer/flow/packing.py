@@ -8,19 +8,38 @@ With more threads than cores, libgomp all but stops spinning, and a step takes u
 
 import json
 from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 
+class Snapshot(NamedTuple):
+    weights: dict[str, Tensor]
+    ready: torch.cuda.Event | None = None
+    """Where in a GPU's queue of work the weights are complete."""
+
+    @classmethod
+    def of(cls, weights: dict[str, Tensor]) -> Self:
+        """On the thread that has just copied them."""
+        device = next(iter(weights.values())).device
+        if device.type != "cuda":
+            return cls(weights)
+        return cls(weights, torch.cuda.current_stream(device).record_event())
+
+
 class Packer:
-    """For one thread at a time. Weights leave a GPU through one pinned buffer, which is kept."""
+    """For one thread at a time. Weights leave a GPU on a stream of their own.
+
+    On the trainer's they would wait behind every step that it has queued since.
+    """
 
     def __init__(self) -> None:
-        self._staging = torch.empty(0)
+        self._stream: torch.cuda.Stream | None = None
 
-    def pack(self, weights: dict[str, Tensor]) -> memoryview:
+    def pack(self, snapshot: Snapshot) -> memoryview:
+        weights, ready = snapshot
         ends = list(accumulate(map(torch.numel, weights.values()), initial=0))
         places = dict(zip(weights, pairwise(ends), strict=True))
         entries = {
@@ -30,20 +49,26 @@ class Packer:
         header = json.dumps(entries).encode()
         header += b" " * (-len(header) % 8)
         header = len(header).to_bytes(8, "little") + header
-        file = np.empty(len(header) + 4 * ends[-1], np.uint8)
-        file[: len(header)] = np.frombuffer(header, np.uint8)
-        body = file[len(header) :].view(np.float32)
+        size = len(header) + 4 * ends[-1]
+        if ready:  # torch reuses pinned memory, once the last download has let go of it.
+            file = torch.empty(size, dtype=torch.uint8, pin_memory=True)
+        else:  # numpy asks for huge pages, which are far quicker to fill.
+            file = torch.from_numpy(np.empty(size, np.uint8))
+        file.numpy()[: len(header)] = np.frombuffer(header, np.uint8)
+        body = file[len(header) :].view(torch.float32)
+        pairs = [
+            (body[a:b].view_as(weights[name]), weights[name]) for name, (a, b) in places.items()
+        ]
 
-        device = next(iter(weights.values())).device
-        if device.type == "cuda":
-            if len(self._staging) != len(body):
-                self._staging = torch.empty(len(body), pin_memory=True)
-            for name, (start, end) in places.items():
-                staged = self._staging[start:end].view_as(weights[name])
-                staged.copy_(weights[name], non_blocking=True)
-            torch.cuda.current_stream(device).synchronize()
-            body[:] = self._staging.numpy()
+        if ready:
+            stream = self._stream = self._stream or torch.cuda.Stream(pairs[0][1].device)
+            stream.wait_event(ready)
+            with torch.cuda.stream(stream):
+                for place, weight in pairs:
+                    place.copy_(weight, non_blocking=True)
+            # A plain wait for the stream would spin, and take a core from the trainer.
+            stream.record_event(torch.cuda.Event(blocking=True)).synchronize()
         else:
-            for name, (start, end) in places.items():
-                body[start:end].reshape(weights[name].shape)[...] = weights[name].numpy()
-        return file.data
+            for place, weight in pairs:
+                place.numpy()[...] = weight.numpy()
+        return file.numpy().data

@@ -9,7 +9,7 @@ import torch
 
 from sfbd.model.files import ModelSpec, config_for
 from sfbd_services.trainer.flow.board import Board
-from sfbd_services.trainer.flow.packing import Packer
+from sfbd_services.trainer.flow.packing import Packer, Snapshot
 
 Weights = dict[str, torch.Tensor]
 
@@ -31,7 +31,7 @@ class Publisher:
     ) -> None:
         self._spec, self._copy_weights, self._boards = spec, copy_weights, boards
         # Replaced, never changed, so that other threads may read it.
-        self._versions: dict[int, Weights] = {}
+        self._versions: dict[int, Snapshot] = {}
         self._encoding = threading.Lock()
         self._packer = Packer()
         self._encoded: Encoded | None = None
@@ -45,7 +45,7 @@ class Publisher:
         if step not in self._versions:
             needed = self._needed()
             kept = {version: w for version, w in self._versions.items() if version in needed}
-            self._versions = kept | {step: self._copy_weights()}
+            self._versions = kept | {step: Snapshot.of(self._copy_weights())}
 
     def fetch(self, version: int) -> Encoded:
         versions = self._versions
@@ -59,13 +59,15 @@ class Publisher:
     def arrays(self) -> Iterator[tuple[str, np.ndarray]]:
         """Those that tasks need now. They leave the device as they are read."""
         held = self._needed() & self._versions.keys()
-        named = {f"{v}/{name}": value for v in held for name, value in self._versions[v].items()}
+        named = {f"{v}/{name}": w for v in held for name, w in self._versions[v].weights.items()}
         return ((key, value.cpu().numpy()) for key, value in named.items())
 
     def load_arrays(self, arrays: Iterator[tuple[str, np.ndarray]]) -> None:
         for key, array in arrays:
             version, _, name = key.partition("/")
-            self._versions.setdefault(int(version), {})[name] = torch.tensor(array)
+            self._versions.setdefault(int(version), Snapshot({})).weights[name] = torch.tensor(
+                array
+            )
 
     def _needed(self) -> set[int]:
         return {version for board in self._boards for version in board.versions_needed()}
