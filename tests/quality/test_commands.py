@@ -95,6 +95,7 @@ def test_a_model_is_measured_as_its_samples_are(model, files):
         ("evaluate samples.npy --reference originals/0.png", "at least 4 images"),
         ("evaluate samples.npy --reference nowhere", "nowhere does not exist"),
         ("evaluate samples.npy --reference originals --count 5", "--count is for a MODEL"),
+        ("evaluate samples.npy --reference originals --originals originals", "with --utility"),
         ("evaluate {model} --reference originals --count 0", "--count is from 1"),
         ("evaluate {model} --reference originals --size 8", "--size is for a SOURCE"),
         ("evaluate {model} --reference originals --extractor vgg", "no extractor 'vgg'"),

@@ -18,6 +18,7 @@ from sfbd.measures.features import default_extractor, load_extractor
 from sfbd.measures.inputs import GPU_SAMPLES, Samples, batch_size, in_batches, skipped
 from sfbd.pixels import to_bytes, to_unit
 from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, Utility, measure_utility, shared_classes
+from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labels import image_classes, read_people
 from sfbd.sources.readers.listings import SourceLike
 from sfbd.sources.source import Progress, Size, Source
@@ -55,6 +56,7 @@ def evaluate(
     utility: bool = False,
     dataset: str | os.PathLike[str] | None = None,
     originals: SourceLike | None = None,
+    label_table: str | os.PathLike[str] | None = None,
     count: int | None = None,
     seed: int = 0,
     size: Size | None = None,
@@ -72,10 +74,12 @@ def evaluate(
     """
     if originals is not None and not utility:
         raise SfbdError("--originals goes with --utility")
+    if label_table and originals is None:
+        raise SfbdError("--label-table describes --originals, which is not given")
     where = pick_device(device)
     samples = Samples(subject, count, seed, size, where, progress)
     data = samples.dataset(dataset)
-    real, private = _open_real(samples, data, reference, originals, source_options)
+    real, private = _open_real(samples, data, reference, originals, label_table, source_options)
     if utility:  # Before any work.
         shared_classes(samples.class_names(), image_classes(real))
     distances.require("an evaluation", distances.NEIGHBOURS + 1, samples.count, real.count)
@@ -134,6 +138,7 @@ def evaluate_utility(
     *,
     dataset: str | os.PathLike[str] | None = None,
     originals: SourceLike | None = None,
+    label_table: str | os.PathLike[str] | None = None,
     seed: int = 0,
     device: str | None = None,
     progress: Progress | None = None,
@@ -143,7 +148,7 @@ def evaluate_utility(
     where = pick_device(device)
     samples = Samples(subject, None, seed, None, where, progress)
     data = samples.dataset(dataset)
-    real, private = _open_real(samples, data, reference, originals, source_options)
+    real, private = _open_real(samples, data, reference, originals, label_table, source_options)
     shared_classes(samples.class_names(), image_classes(real))
     return _utility(_labelled_samples(samples, seed), real, data, private, seed, where, progress)
 
@@ -153,11 +158,14 @@ def _open_real(
     data: Dataset | None,
     reference: SourceLike,
     originals: SourceLike | None,
+    label_table: str | os.PathLike[str] | None,
     source_options: dict[str, Any],
 ) -> tuple[Source, Source | None]:
-    options, own = dict[str, Any](), dict[str, Any]()
+    given = LabelOptions(table=Path(label_table).expanduser() if label_table else None)
+    options: dict[str, Any] = {}
+    own: dict[str, Any] = {"labelling": given}
     if data:
-        own = originals_options(data)
+        own = originals_options(data, given)
         options = reading_options(data) | {"channels": data.shape[0]}
         options["labelling"] = own["labelling"].lent()
     stated = {key: value for key, value in source_options.items() if value is not None}
@@ -168,7 +176,7 @@ def _open_real(
     if len(set(image_classes(private)) & set(samples.class_names()) - {None}) < 2:
         raise SfbdError(
             f"the originals in {private.name} lack the samples' classes: "
-            "put them in a folder for each class, or give them a metadata.csv"
+            "put them in a folder for each class, or give their --label-table"
         )
     return real, private
 

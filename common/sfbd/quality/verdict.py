@@ -36,18 +36,14 @@ def advice_on(scores: dict[str, Score], gains: dict[str, Gain]) -> str | None:
             return "Test on more people, above all in the smallest classes: these are too few."
         if scores["clean"].accuracy > 1 - _CLOSE:
             return "The clean images are enough for these classes: try a harder task."
-    best = scores[ahead[0]] if ahead else scores["clean"]
-    if (
-        "noisy" in scores
-        and "noisy" not in ahead
-        and scores["noisy"].accuracy < ours.accuracy + _CLOSE
-    ):
-        return (
-            "The noisy images teach no more than the samples, so longer training will not help. "
-            "Add private images, or find a lower σ or a larger size with `sfbd preview`."
-        )
     if ours.images < SAMPLES_A_CLASS * len(ours.by_class):
         return f"Draw more samples: `sfbd sample --per-class {SAMPLES_A_CLASS}`."
+    if "noisy" in scores and gains["noisy"].mean > -_CLOSE:
+        return (
+            "The noisy images teach little more than the samples, so the noise may be the limit. "
+            "Add private images, or find a lower σ or a larger size with `sfbd preview`."
+        )
+    best = scores[ahead[0]] if ahead else scores["clean"]
     worst = max(ours.by_class, key=lambda name: best.by_class[name] - ours.by_class[name])
     return (
         "Train again with a longer --time, or add clean images, above all of "

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sfbd_services.cli.bar import progress_bar
+from sfbd_services.cli.data import TableOption
 from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
@@ -68,6 +69,7 @@ def evaluate(
         str | None,
         typer.Option(metavar="SOURCE", help="With --utility, also train one on the originals."),
     ] = None,
+    label_table: TableOption = None,
     count: CountOption = None,
     seed: SeedOption = 0,
     extractor: ExtractorOption = "auto",
@@ -91,6 +93,7 @@ def evaluate(
             utility=utility,
             dataset=dataset,
             originals=originals,
+            label_table=label_table,
             count=count,
             seed=seed,
             size=size,
