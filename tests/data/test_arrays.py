@@ -42,6 +42,11 @@ def test_a_doubtful_layout_names_the_option(shape):
         read(np.zeros(shape, np.uint8))
 
 
+def test_other_numbers_of_channels_are_named():
+    with pytest.raises(SfbdError, match="with 4 channels"):
+        read(np.zeros((2, 8, 8, 4), np.uint8))
+
+
 def test_a_stated_layout_settles_it():
     array = photos(2, 3, 8)
     assert np.array_equal(read(array, layout="NHWC"), array)

@@ -123,6 +123,13 @@ def test_webdataset_shards_are_read_by_split_and_a_stray_hides_nothing(tmp_path,
         open_source(tmp_path / "in")
 
 
+@pytest.mark.parametrize(("names", "expected"), [("a b", ["a", "b"]), ("s-0 s-1", [None] * 2)])
+def test_archives_are_classes_unless_they_are_numbered(tmp_path, names, expected):
+    for index, name in enumerate(names.split()):
+        shutil.make_archive(tmp_path / "in" / name, "zip", folders(tmp_path / name, ".", index))
+    assert image_classes(open_source(tmp_path / "in")) == expected
+
+
 def test_parquet_shards_are_read_by_split_and_hide_no_images(tmp_path):
     for split, images in (("train", PHOTOS[:3]), ("test", PHOTOS[3:4])):
         table = pyarrow.table({"image": [{"bytes": encoded(image)} for image in images]})

@@ -32,7 +32,7 @@ def sfbd(tmp_path, monkeypatch, capsys):
 def test_corrupt_with_a_progress_bar(sfbd, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
-    status, output = sfbd("corrupt in --out data --sigma 0.2 --size 8x12 --keep-clean 3")
+    status, output = sfbd("corrupt in --out data --sigma 0.2 --size 8x12 --fit crop --keep-clean 3")
     assert status == 0
     assert "Reading in" in output
     assert "17 noisy images at σ = 0.2 and 3 clean, 8x12 RGB" in output
@@ -57,11 +57,25 @@ def test_a_bad_sigma_gets_the_scale_or_the_spelling(sfbd, command, sigma, cause)
     assert output.count("\n") == 1
 
 
-@pytest.mark.parametrize("option", ["--size 3,4", "--size 0", "--range 255", "--range 0:x"])
+@pytest.mark.parametrize(
+    "option", ["--size 3,4", "--size 0", "--range 255", "--range 0:x", "--mask 1,2", "--where view"]
+)
 def test_a_bad_option_is_named(sfbd, option):
     status, output = sfbd(f"corrupt in --out data --sigma 0.2 {option}")
     assert status != 0
     assert option.split()[0] in output
+
+
+def test_rows_people_and_masks_are_chosen_as_typed(sfbd, tmp_path):
+    rows = [f"{at:04}.png,{at % 2},{at // 4}" for at in range(19)]
+    (tmp_path / "in/metadata.csv").write_text("\n".join(["file,view,who", *rows]))
+    options = (
+        "--no-labels --where view=1 --group who --unlisted skip --mask 0,0,2,4 --mask 9,9,12,12"
+    )
+    status, output = sfbd(f"corrupt in --out data --sigma 0.2 {options}")
+    assert status == 0
+    assert "9 noisy images" in output and "People: 5" in output and "--where: 10" in output
+    assert open_dataset("data").masks == ((0, 0, 2, 4), (9, 9, 12, 12))
 
 
 def test_sigterm_while_writing_leaves_nothing(sfbd, tmp_path, monkeypatch):

@@ -141,7 +141,7 @@ def test_mixed_sizes_name_two_files_and_the_option(tmp_path, side):
     folder = save_all(tmp_path / "in", [photos(1, side, 30)[0], photos(1, 16, 16)[0]])
     with pytest.raises(SfbdError, match=rf"0000.png is {side}x30 but 0001.png is 16x16.*--size"):
         corrupt(folder, tmp_path / "out", 0.2)
-    assert corrupt(folder, tmp_path / "out", 0.2, size=(8, 16)).shape == (3, 8, 16)
+    assert corrupt(folder, tmp_path / "out", 0.2, size=(8, 16), fit="crop").shape == (3, 8, 16)
 
 
 @pytest.mark.parametrize("white", [np.uint8(255), np.uint16(65535)])

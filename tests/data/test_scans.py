@@ -12,7 +12,7 @@ import tifffile
 from pydicom import uid
 
 from data.samples import difference, photos, read, save_dicom
-from sfbd import corrupt
+from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset
 from sfbd.data.importing import import_noisy
 from sfbd.sources.source import open_source
@@ -104,6 +104,17 @@ def test_nifti_slices_are_upright_however_they_are_stored(tmp_path, name, kind):
     for turn in ([[0, 1], [1, 1], [2, 1]], [[0, -1], [1, -1], [2, 1]], [[1, -1], [0, 1], [2, 1]]):
         nibabel.save(right_front_top.as_reoriented(np.array(turn)), tmp_path / name)
         assert np.array_equal(read(tmp_path)[..., 0], slices)
+
+
+def test_niftis_fourth_axis_is_channels_unless_it_is_plainly_time(tmp_path):
+    for count, unit in ((4, "sec"), (12, None), (12, "sec")):
+        scan = nibabel.Nifti1Image(photos(count).transpose(1, 2, 3, 0), np.eye(4))
+        scan.header.set_xyzt_units("mm", unit)
+        nibabel.save(scan, tmp_path / f"{count}{unit}.nii")
+    for name, count in (("4sec", 4), ("12None", 12)):
+        with pytest.raises(SfbdError, match=f"{count} channels.* fourth axis"):
+            read(tmp_path / f"{name}.nii")
+    assert len(read(tmp_path / "12sec.nii")) == 36
 
 
 @pytest.mark.parametrize("form", ["tiff", "nifti", "frames", "series"])

@@ -9,6 +9,7 @@ from PIL import Image
 
 from data.samples import difference, photos, read, save
 from sfbd import SfbdError
+from sfbd.sources.source import open_source
 
 PHOTO = photos(1, 16, 32)[0]
 PHOTO[0, :2] = [[0] * 3, [255] * 3]
@@ -84,15 +85,78 @@ def test_a_stack_reads_from_a_file_and_from_an_archive(tmp_path, options):
         assert np.array_equal(read(source), stack)
 
 
-def test_composite_channels_are_colours_and_other_axes_are_slices(path):
-    images, composite = photos(2), {"axes": "ZCYX", "mode": "composite"}
-    tifffile.imwrite(path, images.transpose(0, 3, 1, 2), imagej=True, metadata=composite)
-    assert np.array_equal(read(path), images)
-    tifffile.imwrite(path, images.transpose(0, 3, 1, 2)[:, :2], imagej=True, metadata=composite)
-    with pytest.raises(SfbdError, match="2 channels"):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "metadata": {"axes": "ZCYX", "mode": mode}}
+        for mode in ("composite", "color", "grayscale")
+    ]
+    + [{"ome": ome, "metadata": {"axes": "ZCYX"}} for ome in (True, False)],
+)
+def test_channels_are_colours_or_are_refused_with_their_number(path, options):
+    planes = photos(2).transpose(0, 3, 1, 2)
+    tifffile.imwrite(path, planes, photometric="minisblack", **options)
+    assert np.array_equal(read(path), photos(2))
+    for count in (2, 4, 5):
+        tifffile.imwrite(
+            path, np.tile(planes, (2, 1, 1))[:, :count], photometric="minisblack", **options
+        )
+        with pytest.raises(SfbdError, match=f"{count} channels"):
+            read(path)
+
+
+@pytest.mark.parametrize("extra", ["unassalpha", "unspecified"])
+@pytest.mark.parametrize("kind", ["uint8", "uint16"])
+def test_a_fourth_stain_is_no_transparency(path, kind, extra):
+    stains = TYPES[kind](np.dstack([PHOTO, GREY[::-1]]))
+    tifffile.imwrite(path, stains, photometric="rgb", extrasamples=[extra])
+    with pytest.raises(SfbdError, match="4 channels"):
         read(path)
-    tifffile.imwrite(path, images[..., 0], imagej=True)
-    assert np.array_equal(read(path), images[..., :1])
+
+
+def test_a_cut_out_with_a_soft_edge_is_transparency(path):
+    alpha = np.clip(np.arange(32) * 100 - 1000, 0, 255).astype(np.uint8)
+    image = Image.fromarray(np.dstack([PHOTO, np.tile(alpha, (16, 1))]))
+    [found] = read(save(path, image))
+    assert found[:, :10].min() == 255 and np.array_equal(found[:, 13:], PHOTO[:, 13:])
+
+
+def save_parts(folder, number, planes):
+    """One OME-TIFF file for each channel of Z x C x H x W planes."""
+    depth, count, height, width = planes.shape
+    names = [f"{number}-{channel}.ome.tif" for channel in range(count)]
+    inner = '<Channel SamplesPerPixel="1"/>' * count + "".join(
+        f'<TiffData FirstC="{channel}" IFD="0" PlaneCount="{depth}">'
+        f'<UUID FileName="{name}">urn:uuid:{name}</UUID></TiffData>'
+        for channel, name in enumerate(names)
+    )
+    folder.mkdir(exist_ok=True)
+    for channel, name in enumerate(names):
+        xml = (
+            f'<OME UUID="urn:uuid:{name}"><Image><Pixels DimensionOrder="XYZCT" Type="uint8" '
+            f'SizeX="{width}" SizeY="{height}" SizeC="{count}" SizeZ="{depth}" SizeT="1">'
+            f"{inner}</Pixels></Image></OME>"
+        )
+        options = {"description": xml, "metadata": None, "photometric": "minisblack"}
+        tifffile.imwrite(folder / name, planes[:, channel], **options)
+    return folder
+
+
+@pytest.mark.parametrize("packing", [None, "zip", "gztar"])
+def test_channels_in_several_files_are_joined_once(tmp_path, packing):
+    images = photos(6, 96, 96)
+    for number, planes in enumerate(np.split(images.transpose(0, 3, 1, 2), 3)):
+        source = save_parts(tmp_path / "in", number, planes)
+    (source / "2-1.ome.tif").unlink()
+    if packing:
+        source = shutil.make_archive(tmp_path / "packed", packing, source)
+    assert sorted(map(bytes, read(source))) == sorted(map(bytes, images[:4]))
+    assert set(open_source(source).skipped) == {"2-0.ome.tif", "2-2.ome.tif"}
+
+
+def test_four_channels_in_four_files_are_refused(tmp_path):
+    with pytest.raises(SfbdError, match="4 channels"):
+        read(save_parts(tmp_path, 0, photos(4)[None, ..., 0]))
 
 
 def test_a_header_that_claims_too_much_is_refused(path):

@@ -9,9 +9,17 @@ from itertools import compress
 import numpy as np
 
 from sfbd.data.dataset import Noise, Origin
+from sfbd.data.inspection import Inspection, writing_in
+from sfbd.data.look import save_look
 from sfbd.data.noise import Randomness
-from sfbd.data.selection import Plan, check_readable, check_redundancy, without_repeats
-from sfbd.data.shares import held_out, kept_clean, people_by_class
+from sfbd.data.selection import (
+    Plan,
+    check_readable,
+    check_redundancy,
+    in_two_classes,
+    without_repeats,
+)
+from sfbd.data.shares import divide, people_by_class, renumbered
 from sfbd.data.summary import Summary
 from sfbd.data.writer import Part, spool_beside, write_dataset, write_test_set
 from sfbd.errors import SfbdError
@@ -52,23 +60,10 @@ def assemble(
         for source in filter(None, (private, clean)) if not plan.allow_unreadable else ():
             check_readable(source, refuse)
 
-    shape, seed = private.shape, randomness.insecure_seed
-    noise: Noise = "secure" if seed is None else "seeded"
     if not plan.dry_run:  # Most damage shows in the headers, before the long read.
         check_sources()
     labelling, clean_names = settle_labels(private, clean, plan.labels_asked, refuse)
-    persons = read_people(private)
-    origin = Origin(
-        noise=noise if estimated_sigma is None else "imported",
-        insecure_seed=seed,
-        scales=(clean.scales if clean else {}) | private.scales,
-        crop=private.crop,
-        fit=private.fit,
-        masks=private.masks,
-        knows_people=persons.known,
-        kept_clean=plan.keep_clean > 0,
-        reading=plan.reading,
-    )
+    persons, shape = read_people(private), private.shape
 
     with ExitStack() as stack:
         spools = [] if plan.dry_run else [spool_beside(plan.out, shape) for _ in range(2)]
@@ -77,43 +72,49 @@ def assemble(
         def store(part: str, change: Callable[[np.ndarray], np.ndarray]) -> Callable[..., None]:
             return lambda batch: spool_of[part].append(change(batch)) if spool_of else None
 
-        hidden, shown = Intake(), Intake()
+        hidden, shown, seen = Intake(), Intake(), Inspection(private, labelling.names, plan)
         if clean:
             shown.fill(clean, store("clean", np.asarray))
         hidden.fill(
-            private, store("noisy", transform), exclude=shown.digests, enlarge=plan.allow_repeats
+            private,
+            store("noisy", transform),
+            watch=seen.add,
+            exclude=shown.digests,
+            enlarge=plan.allow_repeats,
         )
         check_sources()
         if not plan.allow_repeats:
             check_redundancy(private, hidden, refuse)
         if not hidden:
             raise SfbdError(refusals[-1]) if refusals else _nothing_left(private)
-
+        for doubt in seen.doubts():
+            refuse(doubt)
         keep, slices, copies = without_repeats(hidden, shown, plan, refuse)
+        marks = seen.marks()
+        if not plan.allow_marks and (writing := writing_in(private, marks)):
+            refuse(writing)
+
+        disputed = in_two_classes(private, hidden, copies, labelling.names, plan, refuse)
+        names = [labelling.names[position] for position in hidden.positions]
+        names = [None if row in disputed else name for row, name in enumerate(names)]
         rows = randomness.permutation(len(hidden))
         rows = rows[keep[rows]]
-        names = [labelling.names[position] for position in hidden.positions]
         classes = choose_classes([names[row] for row in rows.tolist()])
-        labels = encode(names, classes)
-        people = np.zeros(len(hidden), np.int64)
+        labels, people = encode(names, classes), np.zeros(len(hidden), np.int64)
         people[rows] = np.arange(len(rows))
         if persons.origin:
-            people = _renumbered(persons.numbers[hidden.positions], randomness)
-        test = rows[:0]
-        if plan.hold_out:
-            held = held_out(labels[rows], people[rows].tolist(), plan.hold_out)
-            test, rows = np.sort(rows[held]), rows[~held]
-        if len(np.unique(people[rows])) <= plan.keep_clean:
+            people = renumbered(persons.numbers[hidden.positions], randomness)
+        noisy, kept, test = divide(rows, labels, people, plan.hold_out, plan.keep_clean)
+        if not len(noisy):
             raise _nothing_left(private)
-        kept = np.sort(rows[kept_clean(labels[rows], people[rows], plan.keep_clean)])
-        theirs = np.isin(people[rows], people[kept])
-        rows = rows[~theirs]
         public = [clean_names[position] for position in shown.positions]
         clean_labels = labels[kept] if plan.keep_clean else encode(public, classes)
-        sizes = people_by_class(labels[rows], people[rows], len(classes))
+        sizes = people_by_class(labels[noisy], people[noisy], len(classes))
         sizes += np.bincount(clean_labels + 1, minlength=len(classes) + 1)[1:]
 
-        parts = {"noisy": labels[rows], "clean": clean_labels, "test": labels[test]}
+        origin = _origin(plan, private, clean, randomness, estimated_sigma is not None)
+        origin.knows_people = persons.known
+        parts = {"noisy": labels[noisy], "clean": clean_labels, "test": labels[test]}
         summary = Summary(
             path=plan.out,
             sigma=plan.sigma,
@@ -126,51 +127,67 @@ def assemble(
             },
             origin=origin,
             people_origin=persons.origin,
-            people={"noisy": len(np.unique(people[rows])), "test": len(np.unique(people[test]))},
+            people={"noisy": len(np.unique(people[noisy])), "test": len(np.unique(people[test]))},
             small_classes=tuple(compress(classes, sizes < FEWEST_OF_A_CLASS)),
-            of_kept_people=int(theirs.sum()) - len(kept),
+            of_kept_people=len(rows) - len(noisy) - len(kept) - len(test),
             test_path=plan.test_out,
+            sheet=plan.sheet,
             duplicates=hidden.duplicates + shown.duplicates,
-            near_copies=copies,
+            near_copies=len(copies),
+            disputed=tuple(disputed.values()),
             slices=slices,
             every=plan.every,
             small=tuple(hidden.small),
             grey=0 if plan.allow_repeats else hidden.grey,
+            lost=(float(seen.lost.mean()), float(seen.lost.max())),
+            marks=tuple(marks),
             also_clean=tuple(hidden.excluded),
             estimated_sigma=estimated_sigma,
             dry_run=plan.dry_run,
             refusals=tuple(refusals),
         )
+        positions = np.array(hidden.positions)
+        if plan.sheet:
+            own = [names[row] if classes else None for row in rows.tolist()]
+            save_look(plan.sheet, private, positions[rows].tolist(), own, marks)
         if plan.dry_run:
             return _with_losses(summary, private, clean)
 
         # Both sets are read again, so that no other original is ever written to disk.
         if plan.keep_clean:
-            only = {hidden.positions[row] for row in kept}
-            shown.fill(private, store("clean", np.asarray), only=only)
+            shown.fill(private, store("clean", np.asarray), only=set(positions[kept].tolist()))
             if len(shown) != plan.keep_clean:
                 raise SfbdError(f"{private.name} changed while it was being read")
         if plan.test_out:  # It appears only if the dataset does.
             staged = stack.enter_context(new_output(plan.test_out, private=True))
-            only = {hidden.positions[row] for row in test}
             columns = {"labels": labels[test], "classes": np.array(classes)} if classes else {}
             if persons.known:
-                columns["people"] = _renumbered(people[test], randomness)
-            write_test_set(staged, private, only, columns)
+                columns["people"] = renumbered(people[test], randomness)
+            write_test_set(staged, private, set(positions[test].tolist()), columns)
         if private.progress:
             private.progress(f"Writing {plan.out}", 0, None)
         order = randomness.permutation(len(shown))
-        numbers = _renumbered(people[rows], randomness) if persons.origin else None
-        noisy_part = Part(spool_of["noisy"], rows, labels[rows], numbers)
+        numbers = renumbered(people[noisy], randomness) if persons.origin else None
+        noisy_part = Part(spool_of["noisy"], noisy, labels[noisy], numbers)
         clean_part = Part(spool_of["clean"], order, clean_labels[order])
         write_dataset(plan.out, plan.sigma, noisy_part, clean_part, classes, origin)
     return _with_losses(summary, private, clean)
 
 
-def _renumbered(people: np.ndarray, randomness: Randomness) -> np.ndarray:
-    """From 0 up, in an order that tells nothing of the old numbers."""
-    distinct, index = np.unique(people, return_inverse=True)
-    return randomness.permutation(len(distinct))[index]
+def _origin(
+    plan: Plan, private: Source, clean: Source | None, randomness: Randomness, imported: bool
+) -> Origin:
+    noise: Noise = "secure" if randomness.insecure_seed is None else "seeded"
+    return Origin(
+        noise="imported" if imported else noise,
+        insecure_seed=randomness.insecure_seed,
+        scales=(clean.scales if clean else {}) | private.scales,
+        crop=private.crop,
+        fit=private.fit,
+        masks=private.masks,
+        kept_clean=plan.keep_clean > 0,
+        reading=plan.reading,
+    )
 
 
 def _with_losses(summary: Summary, private: Source, clean: Source | None) -> Summary:

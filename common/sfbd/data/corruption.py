@@ -13,7 +13,7 @@ from sfbd.data.selection import Plan
 from sfbd.data.summary import Summary
 from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
-from sfbd.output.staging import check_output
+from sfbd.output.staging import check_output, check_sheet
 from sfbd.sources.entries import Unlisted
 from sfbd.sources.fitting import Box, Fit
 from sfbd.sources.labels import label_options
@@ -52,7 +52,10 @@ def corrupt(
     key: str | None = None,
     allow_repeats: bool = False,
     allow_unreadable: bool = False,
+    allow_marks: bool = False,
+    allow_mixed: bool = False,
     dry_run: bool = False,
+    sheet: str | os.PathLike[str] | None = None,
     insecure_seed: int | None = None,
     progress: Progress | None = None,
 ) -> Summary:
@@ -62,9 +65,9 @@ def corrupt(
     random people of `source`, are stored without noise. `labels` and `clean_labels` give the class
     name, or None, of each image of an array, and `people` a name or number for its person.
     `labels=True` takes folder names, `labels=False` no classes, and `group=False` no people.
-    A `dry_run` writes nothing, and lists in `refusals` why a real run would stop. `insecure_seed`
-    makes the noise repeatable and so removable: it is for benchmarks on public data, and is
-    recorded in the dataset. The other keywords are the command's options.
+    A `dry_run` writes only its `sheet`, and lists in `refusals` why a real run would stop.
+    `insecure_seed` makes the noise repeatable and so removable: it is for benchmarks on public
+    data, and is recorded in the dataset. The other keywords are the command's options.
     """
     out = Path(out).expanduser()
     options, asked = label_options(
@@ -81,9 +84,14 @@ def corrupt(
         every=every,
         allow_repeats=allow_repeats,
         allow_unreadable=allow_unreadable,
+        allow_marks=allow_marks,
+        allow_mixed=allow_mixed,
         dry_run=dry_run,
+        sheet=None if sheet is None else Path(sheet).expanduser(),
     )
     _check(plan, has_clean=clean is not None)
+    if plan.sheet:
+        check_sheet(plan.sheet, "--sheet", source, clean, out)
     randomness = Randomness(insecure_seed)
 
     read = partial(
@@ -137,6 +145,8 @@ def _check(plan: Plan, has_clean: bool) -> None:
         raise SfbdError(f"--hold-out is a share below 1, such as 0.1, not {plan.hold_out:g}")
     if not plan.hold_out and plan.test_out:
         raise SfbdError("--test-out goes with --hold-out")
+    if plan.sheet and not plan.dry_run:
+        raise SfbdError("--sheet goes with --dry-run")
     check_vacant(plan.out)
     if plan.test_out:
         if plan.test_out.suffix.lower() != ".npz":

@@ -63,8 +63,17 @@ def import_noisy(
         labels, label_table, label_column, label_level, group, where, unlisted
     )
     reading = Reading.of(options, split=split, layout=layout, key=key)
-    # The noise is there already, so leaving out repeats would protect nothing.
-    plan = Plan(out, sigma, reading, asked, allow_repeats=True, allow_unreadable=allow_unreadable)
+    # The noise is there already: leaving out repeats would protect nothing, and it hides the rest.
+    plan = Plan(
+        out,
+        sigma,
+        reading,
+        asked,
+        allow_repeats=True,
+        allow_unreadable=allow_unreadable,
+        allow_marks=True,
+        allow_mixed=True,
+    )
 
     read = partial(open_source, layout=layout, value_range=value_range, key=key, progress=progress)
     private = read(source, labels=labels, people=people, labelling=options, split=split, noisy=True)

@@ -5,9 +5,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sfbd.data.noise import Randomness
 from sfbd.errors import SfbdError
 from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.sources.labels import UNLABELLED
+
+
+def divide(
+    rows: np.ndarray, labels: np.ndarray, people: np.ndarray, hold_out: float, keep_clean: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The noisy, the clean and the test rows, which share no person. The last two are sorted."""
+    test = rows[:0]
+    if hold_out:
+        held = held_out(labels[rows], people[rows].tolist(), hold_out)
+        test, rows = np.sort(rows[held]), rows[~held]
+    kept = np.sort(rows[kept_clean(labels[rows], people[rows], keep_clean)])
+    return rows[~np.isin(people[rows], people[kept])], kept, test
+
+
+def renumbered(people: np.ndarray, randomness: Randomness) -> np.ndarray:
+    """From 0 up, in an order that tells nothing of the old numbers."""
+    distinct, index = np.unique(people, return_inverse=True)
+    return randomness.permutation(len(distinct))[index]
 
 
 def held_out(labels: np.ndarray, people: Sequence[int], share: float) -> np.ndarray:
@@ -47,8 +66,8 @@ def kept_clean(labels: np.ndarray, people: np.ndarray, count: int) -> np.ndarray
     rows = rows[~np.isin(people[rows], people[np.isin(labels, small)])]
     if len(rows) < count:
         raise SfbdError(
-            f"--keep-clean {count} needs as many people, and {len(rows):,} can be drawn, since a "
-            f"class of under {FEWEST_OF_A_CLASS} people gives none: ask for fewer, or give --clean"
+            f"--keep-clean {count} needs as many people, and {len(rows):,} can be drawn (a "
+            f"class of under {FEWEST_OF_A_CLASS} people gives none): ask for fewer, or give --clean"
         )
     own = labels[rows]
     order = own.argsort(kind="stable")

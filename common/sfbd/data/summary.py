@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sfbd.data.dataset import Origin
+from sfbd.data.marks import Mark
 from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.sources.entries import Kind
 from sfbd.sources.scales import Range
@@ -32,10 +33,13 @@ class Summary:
     of_kept_people: int
     """Further images of the people who gave a clean one, which were left out."""
     test_path: Path | None
+    sheet: Path | None
     duplicates: int
     """Further copies of an image, which were left out."""
     near_copies: int
     """Likewise, of those that differ only as much as a re-encoding does."""
+    disputed: tuple[str, ...]
+    """Pictures that were found in two classes, and so have none."""
     slices: int
     """Slices of volumes that were left out."""
     every: int | None
@@ -43,6 +47,9 @@ class Summary:
     """Images that were left out because they would be enlarged."""
     grey: int
     """Grey images in a colour set."""
+    lost: tuple[float, float]
+    """The mean and the largest share of a picture that `--size` cut off."""
+    marks: tuple[Mark, ...]
     also_clean: tuple[str, ...]
     """Private images that are in the clean set too, and so are stored without noise."""
     estimated_sigma: float | None
@@ -87,8 +94,7 @@ class Summary:
             lines.append(f"Estimated σ: {self.estimated_sigma:.3f}")
         lines += self._people()
         lines += self._classes()
-        if self.origin.crop:
-            lines.append("Crop: the central {}x{}".format(*self.origin.crop))
+        lines += self._fitting()
         lines += self._repeats()
         lines += [f"Left out by {option}: {n:,}" for option, n in self.unpicked.items()]
         if self.other_splits:
@@ -96,6 +102,8 @@ class Summary:
         lines += describe_reading(self.origin.scales, self.passed_over, self.skipped)
         if self.origin.noise == "seeded":
             lines.append("The noise is seeded and protects nothing: the seed is in the dataset")
+        if self.sheet:
+            lines.append(f"Wrote {self.sheet}, which shows originals: keep it private")
         return "\n".join(map(printable, lines))
 
     def _people(self) -> Iterator[str]:
@@ -137,11 +145,28 @@ class Summary:
                 f"not named in the model: {some(self.small_classes)}"
             )
 
+    def _fitting(self) -> Iterator[str]:
+        if self.origin.crop:
+            yield "Crop: the central {}x{}".format(*self.origin.crop)
+        if self.lost[1] >= 0.005:
+            yield "Cut off to fit the size: {:.0%} of a picture on average, at most {:.0%}".format(
+                *self.lost
+            )
+        if self.origin.fit == "pad":
+            yield "Pictures of another shape are padded with black"
+        for box in self.origin.masks:
+            yield "Blanked in every image: {},{},{},{}".format(*box)
+
     def _repeats(self) -> Iterator[str]:
         if self.duplicates:
             yield f"Duplicates left out: {self.duplicates:,}"
         if self.near_copies:
             yield f"Near copies left out, such as re-encoded ones: {self.near_copies:,}"
+        if self.disputed:
+            yield (
+                f"Pictures in two classes, taken with no class: {len(self.disputed):,} "
+                f"({some(self.disputed, 1)})"
+            )
         if self.every:
             yield (
                 f"Slices left out by --every {self.every}: {self.slices:,}; "

@@ -1,7 +1,9 @@
 """Writes a stream of images as a folder of pictures, one .npy file or one .npz file."""
 
 import csv
+import json
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -13,12 +15,19 @@ import numpy as np
 from PIL import Image
 
 from sfbd.errors import SfbdError
+from sfbd.output.cells import INDEX_COLUMN, survive_csv
 from sfbd.output.staging import new_output
 from sfbd.pixels import to_bytes
 
 Format = Literal["png", "png16", "tiff"]
 
 _LONGEST_FOLDER_NAME = 50
+_TAKEN_WORDS = re.compile(
+    r"(?<![a-z])(train|val|dev|test|eval)(ing|id|idation|uation)?(set|data|split|images|imgs)?"
+    r"(?![a-z])|^(con|prn|aux|nul|com\d|lpt\d)(?=$| *\.)",
+    re.IGNORECASE,
+)
+"""What loaders take for a split, and Windows for a device."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,10 @@ class Contents:
     """Indices into `classes`; -1 is none."""
     classes: Sequence[str] = ()
     in_class_folders: bool = False
+
+    @property
+    def table_suffix(self) -> str:
+        return ".csv" if survive_csv(self.classes) else ".jsonl"
 
 
 @dataclass(frozen=True)
@@ -102,7 +115,8 @@ def write_images(
             _write_archive(staged, values, contents)
         elif kind == ".npy":
             if contents.classes:
-                table = stack.enter_context(new_output(beside(out, "labels.csv"), private=private))
+                path = beside(out, f"labels{contents.table_suffix}")
+                table = stack.enter_context(new_output(path, private=private))
                 _write_table(table, "index", range(len(contents.labels)), contents)
             with staged.open("wb") as file:
                 _write_array(file, values, len(contents.labels))
@@ -133,8 +147,8 @@ def _write_pictures(
     folder: Path, batches: Iterable[np.ndarray], contents: Contents, encoding: Encoding
 ) -> None:
     homes = _folder_names(contents.classes) if contents.in_class_folders else []
-    for home in homes:
-        (folder / home).mkdir()
+    for label in np.unique(contents.labels) if homes else ():
+        (folder / homes[label]).mkdir()
 
     def names() -> Iterator[str]:
         for label, index in zip(contents.labels, contents.indices, strict=True):
@@ -143,22 +157,35 @@ def _write_pictures(
     for name, image in zip(names(), (image for batch in batches for image in batch), strict=True):
         encoding.save(folder / name, image)
     if contents.classes:
-        _write_table(folder / "metadata.csv", "file_name", names(), contents)
+        _write_table(folder / f"metadata{contents.table_suffix}", "file_name", names(), contents)
 
 
 def _write_table(path: Path, heading: str, keys: Iterable[object], contents: Contents) -> None:
-    names = [*contents.classes, ""]
+    names = [*contents.classes, None]
+    rows = zip(keys, contents.labels.tolist(), strict=True)
     with path.open("w", encoding="utf-8", newline="") as file:
-        table = csv.writer(file)
-        table.writerow([heading, "label"])
-        table.writerows(zip(keys, (names[label] for label in contents.labels), strict=True))
+        if path.suffix == ".csv":
+            table = csv.writer(file)
+            table.writerow([heading, "label"])
+            table.writerows((key, names[label]) for key, label in rows)
+        else:
+            for key, label in rows:
+                print(
+                    json.dumps({heading: key, "label": names[label], INDEX_COLUMN: label}),
+                    file=file,
+                )
 
 
 def _folder_names(classes: Sequence[str]) -> list[str]:
-    """Names that any file system takes, and that differ even where it ignores case."""
-    names, taken = [], {"metadata.csv"}
+    """Names that any file system and loader takes, and that differ even where case is ignored."""
+    names, taken = [], set()
     for label, name in enumerate(classes):
-        name = re.sub(r"[^\w +,.()-]", "_", name)[:_LONGEST_FOLDER_NAME].strip(". ") or "_"
+        name = "".join(
+            letter if unicodedata.category(letter)[0] in "LMN" or letter in " +,.()-" else "_"
+            for letter in name[:_LONGEST_FOLDER_NAME]
+        )
+        name = re.sub(r"^_+|\.(?=[a-zA-Z])", "_", name.strip(". ")) or "_"  # Not hidden, no suffix.
+        name = _TAKEN_WORDS.sub(r"(\g<0>)", name)
         names.append(f"{name}~{label}" if name.casefold() in taken else name)
         taken.add(name.casefold())
     return names

@@ -37,6 +37,18 @@ def check_output(out: Path, *, folder: bool = False, private: bool = False) -> N
     raise SfbdError(f"{out} already exists, and is never overwritten: give another name")
 
 
+def check_sheet(out: Path, option: str, *sources: object) -> None:
+    """Refuse a place for a picture of originals where it might be shared, or read as one."""
+    if out.suffix.lower() != ".png":
+        raise SfbdError(f"{option} must be a .png file, not {out}")
+    for source in (Path(one) for one in sources if isinstance(one, str | os.PathLike)):
+        if out.resolve().is_relative_to(source.expanduser().resolve()):
+            raise SfbdError(
+                f"{out} would lie among the images in {source}: give {option} elsewhere"
+            )
+    check_output(out, private=True)
+
+
 @contextmanager
 def new_output(out: Path, *, folder: bool = False, private: bool = False) -> Iterator[Path]:
     """A path to write to, or a `folder` to fill, which becomes `out` if the block succeeds.

@@ -168,5 +168,9 @@ def check_pixels(name: str, height: int, width: int) -> None:
         raise too_many_pixels(name)
 
 
+def wrong_channels(count: int) -> ValueError:
+    return ValueError(f"it has {count} channels; save one or three of them")
+
+
 def too_many_pixels(name: str) -> SfbdError:
     return SfbdError(f"{name} is past the limit of {MAX_SOURCE_PIXELS:,} pixels for one image")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -15,6 +15,28 @@ from sfbd.sources.scales import Range
 Fit = Literal["crop", "pad"]
 Box = tuple[int, int, int, int]
 """Top, left, bottom and right in a fitted image. The last two lie just outside."""
+
+
+class Traits(NamedTuple):
+    """Of a picture before it is fitted."""
+
+    levels: int
+    """Its distinct values."""
+    darkest: float
+    brightest: float
+    """As grey levels, from 0 to 255."""
+    lost: float
+    """The share of it that fitting cuts off."""
+
+
+def traits_of(picture: Picture, size: Sequence[int], scale: Range, fit: Fit | None) -> Traits:
+    """From a grid of at least 32 x 32 of its pixels."""
+    height, width = picture.values.shape[:2]
+    grid = picture.values[:: height // 32 or 1, :: width // 32 or 1].ravel()
+    values = np.bincount(grid).nonzero()[0] if grid.dtype == np.uint8 else np.unique(grid)
+    low, high = (255 * (float(values[at]) - scale[0]) / (scale[1] - scale[0]) for at in (0, -1))
+    whole = height * width * zoom((height, width), size, fit) ** 2
+    return Traits(len(values), low, high, max(0, 1 - size[0] * size[1] / whole))
 
 
 def check_masks(masks: Sequence[Box], height: int, width: int) -> tuple[Box, ...]:

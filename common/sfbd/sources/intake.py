@@ -5,7 +5,7 @@ import math
 from array import array
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from sfbd.sources.repeats import thumbnails
 from sfbd.sources.source import Item, Source
 
 _BATCH_VALUES = 1 << 19
+
+Watch = Callable[[np.ndarray, list[Item]], None]
 
 
 def identity(image: np.ndarray) -> bytes:
@@ -30,7 +32,10 @@ class Intake:
     positions: array = field(default_factory=lambda: array("q"))
     thumbnails: bytearray = field(default_factory=bytearray)
     places: dict[int, Place] = field(default_factory=dict)
-    digests: set[bytes] = field(default_factory=set)
+    digests: dict[bytes, int | None] = field(default_factory=dict)
+    """Each with its row, unless it was excluded."""
+    twins: list[tuple[int, int]] = field(default_factory=list)
+    """A row, and the position of a further copy of it."""
     duplicates: int = 0
     grey: int = 0
     """Rows of three equal channels."""
@@ -46,13 +51,14 @@ class Intake:
         source: Source,
         store: Callable[[np.ndarray], None],
         *,
+        watch: Watch | None = None,
         exclude: Container[bytes] = (),
         only: Container[int] | None = None,
         enlarge: bool = True,
     ) -> None:
         items = source.items(only)
         size = math.ceil(_BATCH_VALUES / math.prod(source.shape))
-        batches = self._distinct(items if enlarge else self._large(items), size, exclude)
+        batches = self._distinct(items if enlarge else self._large(items), size, exclude, watch)
         # One thread keeps the batches in order, and adds noise while the next ones are decoded.
         for _ in ordered_map(store, batches, threads=1):
             pass
@@ -65,7 +71,7 @@ class Intake:
                 yield item
 
     def _distinct(
-        self, items: Iterator[Item], size: int, exclude: Container[bytes]
+        self, items: Iterator[Item], size: int, exclude: Container[bytes], watch: Watch | None
     ) -> Iterator[np.ndarray]:
         while group := list(islice(items, size)):
             batch, new = np.array([item.pixels for item in group]), []
@@ -74,14 +80,19 @@ class Intake:
                 if new[-1]:
                     if item.place:
                         self.places[len(self)] = item.place
+                    self.digests[digest] = len(self)
                     self.positions.append(item.position)
                 elif digest in self.digests:
                     self.duplicates += 1
+                    if (row := self.digests[digest]) is not None:
+                        self.twins.append((row, item.position))
                 else:
                     self.excluded.append(item.name)
-                self.digests.add(digest)
+                    self.digests[digest] = None
             if any(new):
                 batch = batch if all(new) else batch[new]
                 self.thumbnails += thumbnails(batch).tobytes()
                 self.grey += int(is_grey(batch).sum())
+                if watch:
+                    watch(batch, list(compress(group, new)))
                 yield batch

@@ -27,7 +27,7 @@ from sfbd.sources.entries import (
     Picture,
     Place,
 )
-from sfbd.sources.fitting import Box, Fit, check_masks, cropped, fitted, zoom
+from sfbd.sources.fitting import Box, Fit, Traits, check_masks, cropped, fitted, traits_of, zoom
 from sfbd.sources.labelling.catalogue import Catalogue
 from sfbd.sources.parallel import ordered_map
 from sfbd.sources.readers.listings import Choices, Labels, Persons, SourceLike, list_source, name_of
@@ -52,6 +52,7 @@ class Item(NamedTuple):
     """float32 C x H x W on the pixel scale."""
     enlarged: bool
     place: Place | None
+    traits: Traits
 
 
 @dataclass
@@ -132,7 +133,8 @@ class Source:
             for top, left, bottom, right in self.masks:
                 pixels[:, top:bottom, left:right] = -1
             enlarged = zoom(size, self.shape[1:], self.fit) > 1
-            return Item(position, entry.name, pixels, enlarged, picture.place)
+            traits = traits_of(picture, self.shape[1:], scale, self.fit)
+            return Item(position, entry.name, pixels, enlarged, picture.place, traits)
 
         yield from self._each("Reading", read, only)
         self._read_whole |= only is None
@@ -151,7 +153,7 @@ class Source:
 
     def check_size(self, name: str, size: tuple[int, ...]) -> None:
         if size != self.shape[1:]:
-            advice = "give --size to resize and crop" if self.clip else "noisy images must match"
+            advice = "give --size to resize" if self.clip else "noisy images must match"
             raise SfbdError(
                 f"{self.first} is {_spell(self.shape[1:])} but {name} is {_spell(size)}: {advice}"
             )
@@ -167,7 +169,7 @@ class Source:
             self.check_size(name, shape[:2])
         raise SfbdError(
             f"{self.first} is {_spell(self.shape[1:])}, past the limit of {MAX_SIDE} a side: "
-            + ("give --size to resize and crop" if self.clip else "cut noisy images into tiles")
+            + ("give --size to resize" if self.clip else "cut noisy images into tiles")
         )
 
     def survey(self) -> None:

@@ -54,6 +54,10 @@ class Table:
         return some(filter(None, self.header))
 
 
+class Several(str):
+    """A cell that holds a list."""
+
+
 def declared(name: str, keys: Sequence[Key], columns: Mapping[str, Iterable[Any]]) -> Table:
     """A table of values that a program gave, one for each of `keys`."""
     cells = list(map(as_cells, columns.values()))
@@ -76,6 +80,8 @@ def as_cells(column: Iterable[Any], classes: Sequence[str] | None = None) -> lis
             value = int(value)
         if classes is not None and type(value) is int and value < len(classes):
             return classes[value] if value >= 0 else ""
+        if isinstance(value, list):
+            return Several(value)
         if value is None or value != value:
             return ""
         return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

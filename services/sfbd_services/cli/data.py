@@ -1,6 +1,7 @@
 """Commands for the data owner."""
 
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from sfbd.errors import SfbdError
+from sfbd.text import printable
 from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.source_options import (
     SOURCE_HELP,
@@ -106,9 +108,20 @@ def corrupt(
         ),
     ] = False,
     allow_unreadable: UnreadableOption = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Read everything and report, but write nothing.")
+    allow_marks: Annotated[
+        bool, typer.Option("--allow-marks", help="Go on although text may be burned into images.")
     ] = False,
+    allow_mixed: Annotated[
+        bool,
+        typer.Option("--allow-mixed", help="Go on with masks, or with pictures in two classes."),
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Read everything and report, but write no dataset.")
+    ] = False,
+    sheet: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="With --dry-run, show the originals as fitted."),
+    ] = None,
     insecure_seed: Annotated[
         int | None,
         typer.Option(metavar="N", help="Repeatable, removable noise: for public data only."),
@@ -145,13 +158,18 @@ def corrupt(
             key=key,
             allow_repeats=allow_repeats,
             allow_unreadable=allow_unreadable,
+            allow_marks=allow_marks,
+            allow_mixed=allow_mixed,
             dry_run=dry_run,
+            sheet=sheet,
             insecure_seed=insecure_seed,
             progress=progress,
         )
     print(summary)
+    for cause in summary.refusals[:-1]:
+        print(printable(f"error: a real run would stop: {cause}"), file=sys.stderr)
     if summary.refusals:
-        raise SfbdError("a real run would stop: " + "; and ".join(summary.refusals))
+        raise SfbdError(f"a real run would stop: {summary.refusals[-1]}")
 
 
 @app.command()

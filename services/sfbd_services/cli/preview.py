@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sfbd.errors import SfbdError
 from sfbd_services.cli.bar import progress_bar
 from sfbd_services.cli.data import (
     SIGMA_HELP,
@@ -78,7 +77,7 @@ def preview(
     """See what each noise level hides and what survives it, before choosing one."""
     from sfbd.data.noise import check_sigma
     from sfbd.data.summary import describe_reading
-    from sfbd.output.staging import check_output
+    from sfbd.output.staging import check_sheet
     from sfbd.privacy import preview as previewing
     from sfbd.sources.labels import label_options
     from sfbd.sources.source import open_source
@@ -87,11 +86,7 @@ def preview(
     for level in sigmas:
         check_sigma(level)
     out = out or _free_name()
-    if out.suffix.lower() != ".png":
-        raise SfbdError(f"--out must be a .png file, not {out}")
-    if out.resolve().is_relative_to(Path(source).expanduser().resolve()):
-        raise SfbdError(f"{out} would become one of the images in {source}: give --out elsewhere")
-    check_output(out, private=True)
+    check_sheet(out, "--out", source)
     labelling, _ = label_options(
         labels, label_table, label_column, label_level, False, parse_where(where), unlisted
     )

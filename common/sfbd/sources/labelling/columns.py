@@ -11,7 +11,7 @@ from sfbd.output.cells import MISSING, gist
 from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labelling.matching import UNTITLED, match_files, match_rows
 from sfbd.sources.splits import folder_split
-from sfbd.sources.tables import LABEL_COLUMNS, Key, Table, plain
+from sfbd.sources.tables import LABEL_COLUMNS, Key, Several, Table, plain
 from sfbd.text import some
 
 _WHO = "(patient|subject|subj|person|participant|donor)"
@@ -119,12 +119,18 @@ class Columns:
         names = set(filter(None, found.values()))
         if found and not names and table.keys is None and not self._options.borrowed:
             raise SfbdError(f"{table.name} gives no image a class: fill it in, or give --no-labels")
-        if listed := next(filter(_LIST.fullmatch, sorted(names)), None):
+        exact = table.header[columns[0]] in table.exact
+        lists = [
+            name
+            for name in names
+            if isinstance(name, Several) or (not exact and _LIST.fullmatch(name))
+        ]
+        if lists:
             raise SfbdError(
-                f"{table.name} gives an image several classes, {listed}: name another column with "
-                "--label-column, or give --no-labels"
+                f"{table.name} gives an image several classes, {min(lists)}: name another column "
+                "with --label-column, or give --no-labels"
             )
-        if table.header[columns[0]] not in table.exact:
+        if not exact:
             _check_spelling(table.name, names)
         return found
 

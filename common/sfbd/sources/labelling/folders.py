@@ -1,10 +1,11 @@
 """Classes from the folders that images sit in."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from sfbd.errors import SfbdError
 from sfbd.sources.splits import folder_split
-from sfbd.sources.trees import ARCHIVE_SUFFIXES
+from sfbd.sources.trees import ARCHIVE_SUFFIXES, suffix_of
 from sfbd.text import some
 
 FOLDERS = "folder names"
@@ -17,6 +18,8 @@ def folder_classes(files: Sequence[str], level: int | None) -> list[str | None]:
     parents = [file.rpartition("/")[0] for file in files]
     paths = {parent: _folders(parent) for parent in set(parents) if parent}
     paths = _telling({parent: path for parent, path in paths.items() if path})
+    if len(set(paths.values()) - {()}) < 2:
+        paths = _archives(set(parents)) or paths
     if level is None:
         _check_plain(set(paths.values()) - {()})
     names = {parent: path[:level][-1] for parent, path in paths.items() if path}
@@ -25,6 +28,18 @@ def folder_classes(files: Sequence[str], level: int | None) -> list[str | None]:
 
 def _folders(parent: str) -> Folders:
     return tuple(name for name in parent.split("/") if not name.lower().endswith(ARCHIVE_SUFFIXES))
+
+
+def _archives(parents: set[str]) -> dict[str, Folders]:
+    """Archives stand for folders, unless they are numbered shards."""
+    stems = {
+        parent: name[: -len(suffix_of(name))]
+        for parent in parents
+        for name in parent.split("/")
+        if name.lower().endswith(ARCHIVE_SUFFIXES) and not folder_split(name)
+    }
+    unnumbered = {re.sub(r"\d+", "", stem) for stem in stems.values()}
+    return {parent: (stem,) for parent, stem in stems.items() if len(unnumbered) > 1}
 
 
 def _telling(paths: dict[str, Folders]) -> dict[str, Folders]:

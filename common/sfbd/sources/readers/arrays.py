@@ -172,6 +172,8 @@ def _choose_layout(name: str, shape: tuple[int, ...], stated: str | None) -> str
     ]
     described = f"{name} has shape {' x '.join(map(str, shape)) or '()'}"
     if not fits:
+        if len(shape) == 4 and not {shape[1], shape[3]} & {1, 3}:
+            described += f", with {min(shape[1], shape[3])} channels"
         expected = f"--layout {stated}" if stated else f"any --layout ({', '.join(LAYOUTS)})"
         raise SfbdError(f"{described}, which does not fit {expected} with 1 or 3 channels")
     if len(fits) > 1:

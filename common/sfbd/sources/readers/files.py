@@ -11,6 +11,7 @@ from sfbd.sources.entries import Entry, Listing, Picture
 from sfbd.sources.labelling.sidecars import holds_labels, label_files, metadata_tables
 from sfbd.sources.readers import dicom, image_files
 from sfbd.sources.readers.nifti import NiftiStack
+from sfbd.sources.readers.ome import Joiner
 from sfbd.sources.readers.stacks import Outline, Stack
 from sfbd.sources.splits import choose_split, path_splits
 from sfbd.sources.tables import Key
@@ -60,18 +61,24 @@ def list_files(
     outlines: dict[str, Outline] = {}
 
     def entries(wanted: Container[Key]) -> Iterator[Entry]:
+        joiner = Joiner()
         for file in tree.files(cast(Container[str], wanted)):
             name, suffix = file.name, suffix_of(file.name)
             try:
                 if suffix in image_files.SUFFIXES:
                     yield image_files.ImageEntry(name, name, file.content())
                     continue
-                stack = _stack_type(suffix)(name, file.content())
+                stack = _stack_type(suffix)(name, content := file.content())
                 if name not in outlines:
                     outlines[name] = stack.outline()
-                yield from stack.entries(outlines[name])
+                if part := outlines[name].part:
+                    yield from joiner.add(name, content, part)
+                else:
+                    yield from stack.entries(outlines[name])
             except Exception as error:  # Raised again where every entry's faults are sorted.
                 yield _UnreadEntry(name, name, error)
+        for name in joiner.incomplete():
+            yield _UnreadEntry(name, name, ValueError("a file of its other channels is missing"))
 
     return Listing(
         images,

@@ -12,12 +12,21 @@ import numpy as np
 
 from sfbd.sources.entries import Picture
 from sfbd.sources.readers.extras import require
-from sfbd.sources.readers.stacks import Outline, Stack
+from sfbd.sources.readers.stacks import MOST_CHANNELS, Outline, Stack
 
 
 class NiftiStack(Stack):
     def outline(self) -> Outline:
         with self._open() as volume:
+            extra, timed = (
+                math.prod(volume.shape[3:]),
+                volume.header.get_xyzt_units()[1] != "unknown",
+            )
+            if extra > 1 and not (timed and volume.shape[3] == extra > MOST_CHANNELS):
+                raise ValueError(
+                    f"it has {extra} channels, such as contrasts, along its fourth axis; save the "
+                    "one that you want as a volume"
+                )
             images = math.prod(volume.shape[2:])
             self._check_size(images, volume.shape[0], volume.shape[1], 1)
             return Outline(images)

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 from sfbd.sources.entries import Content, Entry, Notes, Picture, check_pixels
+from sfbd.sources.readers.ome import Part
 
 MAX_STACK_VALUES = 1 << 31
 """The values in one file of several images, which is decoded whole."""
+MOST_CHANNELS = 8
+"""Where a header leaves it open, a longer axis is taken for slices or time."""
 
 
 class Outline(NamedTuple):
@@ -22,6 +25,8 @@ class Outline(NamedTuple):
     images: int
     byte_channels: int | None = None
     notes: Notes = Notes()
+    part: Part | None = None
+    """Set if its pictures need other files."""
 
 
 class Stack(ABC):

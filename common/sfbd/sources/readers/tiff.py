@@ -9,9 +9,10 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from sfbd.sources.entries import Picture
+from sfbd.sources.entries import Picture, wrong_channels
+from sfbd.sources.readers.ome import Part, read_part
 from sfbd.sources.readers.orientation import upright
-from sfbd.sources.readers.stacks import Outline, Stack
+from sfbd.sources.readers.stacks import MOST_CHANNELS, Outline, Stack
 
 _COLOURS = {
     **dict.fromkeys([PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE], 1),
@@ -37,34 +38,40 @@ class _Layout:
         if self.photometric == PHOTOMETRIC.YCBCR and page.compression in _DECODED_AS_RGB:
             self.photometric = PHOTOMETRIC.RGB
         if self.photometric not in _COLOURS:
-            name = getattr(self.photometric, "name", self.photometric)
-            raise ValueError(f"its photometric interpretation, {name}, is not supported")
+            sense = getattr(self.photometric, "name", self.photometric)
+            raise ValueError(f"its photometric interpretation, {sense}, is not supported")
 
         axes = series.axes
         sizes = dict(zip(axes, series.shape, strict=True))
-        # ImageJ files also call a plain stack's slices channels.
-        composite = "C" in axes and (
-            file.is_ome or (file.imagej_metadata or {}).get("mode") == "composite"
-        )
-        channel = "S" if "S" in axes else "C" if composite else ""
-        self.samples, self.colours = sizes.get(channel, 1), _COLOURS[self.photometric]
-        if self.samples > 1 and self.colours == 1 and self.alpha is None:
-            if self.samples != 3:
-                raise ValueError(f"it has {self.samples} channels; save one or three of them")
-            self.colours = 3
+        # Unless told otherwise, tifffile calls the slices of a plain ImageJ stack channels.
+        plain = (file.imagej_metadata or {}).get("mode") == "grayscale" and axes == "CYX"
+        channel = "".join(axis for axis in "CS" if axis in axes)
+        if plain and sizes["C"] > MOST_CHANNELS:
+            channel = ""
+        self.samples = math.prod(sizes[axis] for axis in channel)
+        self.colours = _COLOURS[self.photometric]
+        if "C" in channel and sizes["C"] > 1:
+            self.alpha = None
+        if self.samples == 3 and self.colours == 1 and self.alpha is None:
+            self.colours, self.colormap = 3, None
+        if self.samples != self.colours + (self.alpha is not None):
+            raise wrong_channels(self.samples)
         # Time comes last, so that the repeats of a slice are its neighbours.
         inner = [axes.index(axis) for axis in f"TYX{channel}" if axis in axes]
         self.order = [axis for axis in range(len(axes)) if axis not in inner] + inner
         self.size = sizes["Y"], sizes["X"]
         self.images = math.prod(series.shape) // max(1, math.prod(self.size) * self.samples)
-        self.is_bytes = series.dtype in (np.uint8, np.bool_)
+        self.is_bytes = series.dtype in (np.uint8, np.bool_) and self.alpha is None
 
 
 class TiffStack(Stack):
     _parsed: tuple[Any, list[tuple[Any, _Layout]]] | None = None
+    _part: Part | None = None
 
     def outline(self) -> Outline:
         self._parsed = self._parse()
+        if self._part and self._part.pictures:
+            return Outline(0, part=self._part)
         layouts = [layout for _, layout in self._parsed[1]]
         grey = all(layout.colours == 1 and layout.colormap is None for layout in layouts)
         channels = (1 if grey else 3) if all(layout.is_bytes for layout in layouts) else None
@@ -73,6 +80,12 @@ class TiffStack(Stack):
     def _parse(self) -> tuple[Any, list[tuple[Any, _Layout]]]:
         """The file, closed, and its series."""
         with tifffile.TiffFile(self._file()) as file:
+            if file.pages and file.is_ome and not file.is_mmstack:
+                self._part = read_part(file.ome_metadata or "", self.name)
+            if not self._part:
+                return file, self._series(file)
+        # Left to itself, tifffile would read all the files of the set once for each.
+        with tifffile.TiffFile(self._file(), is_ome=False) as file:
             return file, self._series(file)
 
     def _series(self, file: Any) -> list[tuple[Any, _Layout]]:
@@ -118,6 +131,8 @@ class TiffStack(Stack):
         values, opacity = samples[..., : layout.colours], None
         if layout.alpha is not None:
             opacity = samples[..., layout.colours, None] / np.float32(white)
+            if not _is_transparency(opacity):
+                raise wrong_channels(layout.samples)
             if layout.alpha == EXTRASAMPLE.ASSOCALPHA:
                 straight = values / np.where(opacity > 0, opacity, 1)
                 values = straight.clip(max=white).astype(values.dtype)
@@ -133,3 +148,9 @@ class TiffStack(Stack):
             image = Image.frombytes(mode, values.shape[1::-1], values.tobytes())
             values = np.asarray(image.convert("RGB"))
         return Picture.of(values, opacity)
+
+
+def _is_transparency(opacity: np.ndarray) -> bool:
+    """Writers call any fourth channel alpha. A real one is even, or mostly solid where it shows."""
+    visible = opacity[opacity > 0]
+    return len(visible) > 0 and bool(np.ptp(opacity) == 0 or np.mean(visible >= 1) >= 0.5)

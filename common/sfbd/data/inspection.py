@@ -1,0 +1,125 @@
+"""Checks of what the originals show, made while the one draw of noise can still be thrown away."""
+
+import re
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sfbd.data.marks import Mark, MarkSearch
+from sfbd.data.selection import Plan, too_many
+from sfbd.sources.labels import Names
+from sfbd.sources.source import Item, Source
+from sfbd.sources.trees import suffix_of
+from sfbd.text import some
+
+_MOST_LOST = 0.2
+_MASK_LEVELS, _PICTURE_LEVELS = 8, 32
+_SECOND_KIND = 0.05
+"""The share of a set from which odd pictures are a kind of their own."""
+_NARROWEST = 16
+"""Grey levels."""
+_EXAMPLES = 2
+
+
+class Inspection:
+    """Watches the distinct images of a source as they are read."""
+
+    def __init__(self, source: Source, names: Names, plan: Plan) -> None:
+        self._source, self._names, self._plan = source, names, plan
+        self._search = None if plan.allow_marks else MarkSearch(source.shape[1:], names)
+        self._positions, self._traits = array("q"), array("f")
+
+    def add(self, batch: np.ndarray, items: Sequence[Item]) -> None:
+        for item in items:
+            self._positions.append(item.position)
+            self._traits.extend(item.traits)
+        if self._search:
+            self._search.add(batch, [self._names[item.position] for item in items])
+
+    @property
+    def lost(self) -> np.ndarray:
+        """The share of each picture that was cut off."""
+        return self._columns()[3]
+
+    def marks(self) -> list[Mark]:
+        return self._search.marks() if self._search and self._positions else []
+
+    def doubts(self) -> Iterator[str]:
+        """Why the images may not be what the user takes them for."""
+        source, (levels, darkest, brightest, lost) = self._source, self._columns()
+        if source.fit is None and too_many(cut := int((lost > _MOST_LOST + 1e-6).sum()), len(lost)):
+            yield (
+                f"--size would cut over a fifth, and up to {lost.max():.0%}, off {cut:,} of the "
+                f"{len(lost):,} images: give --fit crop to accept that, or --fit pad to add black"
+            )
+        span = np.quantile(brightest, 0.95) - np.quantile(darkest, 0.05)
+        if source.value_range is None and 0 < span < _NARROWEST - 1:
+            kind, (low, high) = next(iter(source.extents.items()))
+            advice = f"give black and white with --range, such as {low:g}:{high:g}"
+            if source.extents.keys() == {"8-bit"}:
+                advice = "raise their contrast, or give --range 0:255 to take them as they are"
+            yield (
+                f"the {kind} images in {source.name} span only {span + 1:.0f} of 256 grey levels, "
+                f"which any noise drowns: {advice}"
+            )
+        if not self._plan.allow_mixed and (odd := self._second_kind(levels)):
+            yield (
+                f"{source.name} holds a second kind of picture, such as masks or overlays: {odd}; "
+                "move them away, or give --allow-mixed"
+            )
+
+    def _columns(self) -> np.ndarray:
+        return np.array(self._traits).reshape(-1, 4).T
+
+    def _second_kind(self, levels: np.ndarray) -> str | None:
+        tags = [self._source.tags[position] for position in self._positions]
+        least = max(3, _SECOND_KIND * len(tags))
+        files = [tag for tag in dict.fromkeys(tags) if isinstance(tag, str)]
+        endings = dict(_endings(files))
+        for ending, count in Counter(endings.values()).most_common(1):
+            if count > max(3, _SECOND_KIND * len(files)):
+                named = some((file for file in endings if endings[file] == ending), _EXAMPLES)
+                return f"{count:,} files are named as another with {ending!r} added ({named})"
+        plain = np.flatnonzero(levels <= _MASK_LEVELS)
+        if min(len(plain), (levels > _PICTURE_LEVELS).sum()) > least:
+            named = some(dict.fromkeys(str(tags[row]) for row in plain), _EXAMPLES)
+            return f"{len(plain):,} of its {len(tags):,} images have only a few values ({named})"
+        return None
+
+
+def writing_in(source: Source, marks: Sequence[Mark]) -> str | None:
+    """Why a model of `source` might show someone's name."""
+    if marks:
+        boxes = [",".join(map(str, mark.box)) for mark in marks]
+        classes = {mark.name for mark in marks}
+        where = "" if None in classes else f", in the class {some(sorted(map(str, classes)), 3)}"
+        return (
+            f"a sharp mark, such as a name, recurs in {source.name}{where}, and the model would "
+            "copy it: see it with --dry-run --sheet FILE.png, then blank it with "
+            f"{' '.join(f'--mask {box}' for box in boxes)}, or give --allow-marks"
+        )
+    flagged = [
+        str(t) for t, notes in zip(source.tags, source.notes, strict=True) if t and notes.burned_in
+    ]
+    if flagged and not source.masks:
+        return (
+            f"DICOM says that {len(flagged):,} images in {source.name} have text burned in "
+            f"({some(dict.fromkeys(flagged), _EXAMPLES)}): find it with --dry-run --sheet "
+            "FILE.png, then blank it with --mask TOP,LEFT,BOTTOM,RIGHT, or give --allow-marks"
+        )
+    return None
+
+
+def _endings(files: list[str]) -> Iterator[tuple[str, str]]:
+    """The files whose name is another's with a word added, each with that word."""
+    stems = [
+        name[: len(name) - len(suffix_of(name))] for name in (f.rpartition("/")[2] for f in files)
+    ]
+    known = set(stems)
+    for file, stem in zip(files, stems, strict=True):
+        for word in re.finditer(r"[-_. ]+[^\W\d_]{2,}", stem):
+            if stem[: word.start()] in known:
+                yield file, word[0]
+                break
