@@ -11,6 +11,7 @@ import pytest
 from data.samples import encoded, nearest, partition, photos, save, save_all, stored_classes
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset
+from sfbd.data.pool import Pool
 
 PHOTOS = photos(12)
 KINDS = list("abc") * 4
@@ -76,6 +77,11 @@ def test_whole_numbers_keep_their_order_beside_a_gap(source, stored, tmp_path):
     assert open_dataset(tmp_path / "out").classes == tuple(map(str, range(11)))
 
 
+def test_a_model_numbers_whole_number_classes_as_the_source_does(tmp_path):
+    corrupt(photos(120), tmp_path, 0.2, labels=np.arange(120) % 12)
+    assert list(Pool([open_dataset(tmp_path)]).classes) == list(map(str, range(12)))
+
+
 def test_one_hot_columns_are_classes(source, stored):
     columns = {name: [float(kind == name) for kind in KINDS] for name in "abcd"}
     assert stored(source(**columns)) == dict(enumerate(KINDS))
@@ -91,7 +97,7 @@ def test_one_hot_columns_among_others_are_named_and_hold_one_class(source, store
 
 @pytest.mark.parametrize(("split", "rows"), [(None, range(8)), ("test", range(10, 12))])
 def test_a_column_of_splits_is_heeded(source, stored, split, rows):
-    path = source(label=KINDS, split=["Train"] * 8 + ["holdout"] * 2 + ["testing"] * 2)
+    path = source(label=KINDS, split=["Train", "train."] * 4 + ["holdout"] * 2 + ["testing"] * 2)
     assert stored(path, split=split) == {at: KINDS[at] for at in rows}
 
 

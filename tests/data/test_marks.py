@@ -55,6 +55,12 @@ def test_a_name_in_one_small_class_is_found_and_can_be_allowed(tmp_path):
     assert corrupt(images, tmp_path, 0.2, labels=names, allow_marks=True).noisy > 990
 
 
+def test_the_clean_images_are_searched_too(tmp_path):
+    clean, _ = stamped(photos(20, 32, 32, seed=1), np.s_[:])
+    with pytest.raises(SfbdError, match="sharp mark"):
+        corrupt(photos(5, 32, 32), tmp_path, 0.2, clean=clean)
+
+
 @pytest.mark.parametrize("size", [14, 20, 28])
 def test_aligned_clothes_raise_no_alarm(tmp_path, size):
     assert corrupt(CLOTHES, tmp_path, 0.2, labels=NAMES, size=size, dry_run=True).refusals == ()

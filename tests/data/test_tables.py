@@ -62,6 +62,7 @@ def test_every_way_of_saving_agrees(
         (HEAD + "0000.png,cat\n0001.png,dog,old", "line 3 .* more cells"),
         (HEAD + '0000.png,"cat\n0001.png,dog', "as CSV"),
         ("file,age,dx\n0000.png,3,cat", "columns file, age, dx.*--label-column"),
+        ("file,patient,date\n0000.png,3,2020-01-01", "columns file, patient, date.*--label-column"),
         (HEAD + "0000.png,cat\n0001.png,cat.", "both 'cat' and 'cat.'"),
         (HEAD + "0000.png,cat\0", "control character"),
         (HEAD + "0000.png,", "gives no image a class"),

@@ -74,7 +74,10 @@ def assemble(
 
         hidden, shown, seen = Intake(), Intake(), Inspection(private, labelling.names, plan)
         if clean:
-            shown.fill(clean, store("clean", np.asarray))
+            public_seen = Inspection(clean, clean_names, plan)
+            shown.fill(clean, store("clean", np.asarray), watch=public_seen.add)
+            if not plan.allow_marks and (writing := writing_in(clean, public_seen.marks())):
+                refuse(writing)
         hidden.fill(
             private,
             store("noisy", transform),

@@ -97,8 +97,9 @@ def writing_in(source: Source, marks: Sequence[Mark]) -> str | None:
         where = "" if None in classes else f", in the class {some(sorted(map(str, classes)), 3)}"
         return (
             f"a sharp mark, such as a name, recurs in {source.name}{where}, and the model would "
-            "copy it: see it with --dry-run --sheet FILE.png, then blank it with "
-            f"{' '.join(f'--mask {box}' for box in boxes)}, or give --allow-marks"
+            "copy it: blank it with "
+            f"{' '.join(f'--mask {box}' for box in boxes)}, or give --allow-marks (--dry-run "
+            "--sheet FILE.png shows the private images and their marks)"
         )
     flagged = [
         str(t) for t, notes in zip(source.tags, source.notes, strict=True) if t and notes.burned_in

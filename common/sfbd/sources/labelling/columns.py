@@ -20,7 +20,7 @@ _PERSON = re.compile(
 )
 _SPLITS = ("split", "set", "subset", "partition")
 _LIST = re.compile(r"\[.*,.*\]")
-_ONE_HOT = {"1": True, "true": True, "0": False, "false": False, "": False}
+_BIT = re.compile(r"(?:(1)|0)(?:[.,]0*)?(?:e\+?0+)?|0[.,0]*e[-+]?\d+|(true)|false|")
 
 Values = dict[Key, str | None]
 
@@ -80,7 +80,7 @@ class Columns:
         for at, title in enumerate(map(plain, self.table.header)):
             chosen = at in self.where or title == plain(self._options.column or "")
             if title in _SPLITS and not chosen:
-                known = {cell: folder_split(cell) for cell in set(self._cells(at))}
+                known = {cell: folder_split(gist(cell)) for cell in set(self._cells(at))}
                 if title == "split" or any(known.values()):
                     return self._by_image([known[cell] or cell for cell in self._cells(at)])
         return None
@@ -152,7 +152,9 @@ class Columns:
             for at, title in enumerate(map(plain, table.header))
             if at not in taken and title not in (*UNTITLED, *_SPLITS)
         ]
-        if self._one_hot(rest) if len(rest) > 1 else options.table:
+        # A lone column is taken only from a table that was made for nothing else.
+        lone = options.table and not self.splits and (options.group or not self._evident())
+        if self._one_hot(rest) if len(rest) > 1 else lone:
             return rest
         if not rest or options.borrowed or table.keys is not None:
             return []
@@ -163,14 +165,16 @@ class Columns:
 
     def _one_hot(self, columns: list[int]) -> list[str] | None:
         """The title of each row's one set column, if all rows but blank ones have one."""
-        read = []
+        read, is_set = [], {}
         for at in columns:
-            read.append([cell.casefold() for cell in self._cells(at)])
-            if not set(read[-1]) <= set(_ONE_HOT):
-                return None
+            read.append(self._cells(at))
+            for cell in set(read[-1]):
+                if not (bit := _BIT.fullmatch(gist(cell))):
+                    return None
+                is_set[cell] = any(bit.groups())
         names = []
         for row in zip(*read, strict=True):
-            hot = [at for at, cell in zip(columns, row, strict=True) if _ONE_HOT[cell]]
+            hot = [at for at, cell in zip(columns, row, strict=True) if is_set[cell]]
             if len(hot) != any(row):
                 return None
             names.append(self.table.header[hot[0]] if hot else "")

@@ -33,7 +33,8 @@ class _Index:
         path = _plain(cell)
         if found := self._whole.get(path) or self._ends.get(path):
             return found
-        return next(filter(None, map(self._whole.get, _ends(path))), [])  # It was moved here.
+        # A number may have been saved as a float, or the file moved here.
+        return next(filter(None, map(self._whole.get, [path.removesuffix(".0"), *_ends(path)])), [])
 
 
 def match_files(table: Table, files: Sequence[str]) -> tuple[list[int], list[str | None]]:
