@@ -173,7 +173,7 @@ def test_on_noise_the_learned_attack_guesses_and_varies_as_its_error_says():
     rng, is_member, groups = np.random.default_rng(0), np.arange(120) < 60, np.zeros(120)
     rankings = []
     for _ in range(200):
-        columns = (rng.normal(size=(120, *shape)) for shape in ([6], [6], [6], [6, 3], [0, 4]))
+        columns = (rng.normal(size=(120, *shape)) for shape in ([6], [6], [6], [6, 3], [0, 2]))
         *_, (_, _, scores) = attack_scores(
             Probes(groups, *columns), is_member, groups, np.arange(120), ()
         )

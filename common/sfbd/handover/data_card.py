@@ -77,7 +77,7 @@ def _scores(utility: Utility) -> str:
         if (score := getattr(utility, kind))
     )
     # Without a verdict, the cause may name a class that must not leave.
-    verdict = "" if utility.better is None else f"\n{as_text(utility.verdict, 300)}\n"
+    verdict = "" if utility.better is None else f"\n{utility.verdict}\n"
     return (
         f"A small classifier was tested on real images of {about(utility.people)} other people.\n\n"
         "| Trained on | Accuracy, as a mean over classes | 95% interval |\n|---|--:|--:|\n"

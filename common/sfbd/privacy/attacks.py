@@ -20,14 +20,15 @@ def attack_scores(
 ) -> Iterator[tuple[str, float | None, np.ndarray]]:
     """Each attack's name, its σ if it has one, and its scores."""
     looks, noisy, quiet, altered, further = (within(columns, groups) for columns in probes[1:])
-    for level, sigma in enumerate(LEVELS):
+    levels = LEVELS[-noisy.shape[1] :]
+    for level, sigma in enumerate(levels):
         yield "plain", sigma, -noisy[:, level]
-    for level, sigma in enumerate(LEVELS):
+    for level, sigma in enumerate(levels):
         yield "calibrated", sigma, surprise(quiet[:, level], np.c_[looks, altered[:, level]])
     for at, name in enumerate(inputs):
         scores = [
-            surprise(error, np.c_[looks, altered[:, LEVELS.index(sigma)]])
-            for error, sigma in zip(further[:, at].T, INPUT_LEVELS, strict=True)
+            surprise(error, np.c_[looks, altered[:, level]])
+            for error, level in zip(further[:, at].T, INPUT_LEVELS, strict=True)
         ]
         yield name, None, np.sum([x / (x.std() + 1e-6) for x in scores], axis=0)
     flat = (x.reshape(len(looks), x[0].size) for x in (altered, further))

@@ -15,8 +15,9 @@ from sfbd.networks.layers import AUGMENT_LABELS
 LEVELS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 """The σ at which the model is asked. A model gives most away somewhat above its dataset's."""
 
-INPUT_LEVELS = LEVELS[1:5]
-"""Those at which the model's other inputs are set."""
+_FEWEST_LEVELS = 4
+INPUT_LEVELS = (1, 2)
+"""Which of a model's levels its other inputs are set at: about once and twice its dataset's."""
 
 _GUESSING_LEVEL = 0.8
 _BAND_EDGES = (1e-9, 1 / 16, 1 / 8, 1 / 4, 3 / 8)
@@ -62,6 +63,12 @@ _INPUTS = {
 }
 
 
+def levels_for(model: Model) -> tuple[float, ...]:
+    """The last of `LEVELS`. Far below their noise, the private images have taught it little."""
+    lowest = min(min(model.spec.noise_levels, default=0) / 2, LEVELS[-_FEWEST_LEVELS])
+    return tuple(sigma for sigma in LEVELS if sigma >= lowest)
+
+
 def without_overflow(model: Model) -> Model:
     """Old cards compute in float16, and a test has no second try."""
     if model.predictor.dtype == torch.float16:
@@ -93,7 +100,7 @@ def probe(
     """
     draw = np.random.default_rng(0).standard_normal(model.shape, np.float32)
     noise = torch.from_numpy(draw).to(model.device)
-    found, done = [], 0
+    found, done, levels = [], 0, levels_for(model)
     for batch in batches:
         for x in torch.from_numpy(batch).to(model.device).split(model.batch_size):
             given = None if labels is None else torch.tensor(labels[done : done + len(x)])
@@ -106,12 +113,12 @@ def probe(
             ]
             versions += [(padded[..., :-2, :-2], 0), (x.flip(2, 3), 0)]
             errors = torch.stack(
-                [_error(model, z, added, sigma, y) for sigma in LEVELS for z, added in versions], 1
-            ).view(len(x), len(LEVELS), -1)
+                [_error(model, z, added, sigma, y) for sigma in levels for z, added in versions], 1
+            ).view(len(x), len(levels), -1)
             further = x.new_empty(len(x), len(inputs), len(INPUT_LEVELS))
             for at, one in enumerate(inputs.values()):
                 told = y if one.told else torch.full_like(y, -1)
-                for level, sigma in enumerate(INPUT_LEVELS):
+                for level, sigma in enumerate(levels[n] for n in INPUT_LEVELS):
                     further[:, at, level] = _error(
                         model, one.view(x), 0, sigma, told, one.labels(x)
                     )
