@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from data.samples import save_all
 from harness import train
 from harness.in_process import run
 from privacy.labs import DEFAULTS, LEAKY, LIFTED, faces, noise, noised
@@ -17,7 +18,7 @@ from sfbd.privacy.audit import audit
 from sfbd.privacy.report import render_report
 from sfbd.privacy.scoring import Part
 from sfbd.privacy.sites import unseen_images
-from sfbd.privacy.verdict import judge_part
+from sfbd.privacy.verdict import judge, judge_part
 
 CONTROL = noise(200, seed=5)
 
@@ -154,3 +155,21 @@ def test_the_clean_images_exposure_is_reported_and_they_can_be_audited(tmp_path,
     assert (
         run("audit run/model --originals clean.npy --control control.npy --count 10").exit_code == 3
     )
+
+
+def test_a_control_that_does_not_know_its_people_gives_no_pass(crowd):
+    found = audit(crowd / "run/model", faces(100, 30)[0], control=faces(100, 2, 1)[0], count=10)
+    calm = replace(found.membership, auc=0.5, attacks=[found.membership.attacks[0]])
+    assert "does not say whose" in " ".join(judge(replace(found, membership=calm))[1])
+
+
+def test_a_label_table_need_not_be_given_again(model, clothes, tmp_path):
+    save_all(tmp_path / "scans", clothes[:120, 0, ::2, ::2])
+    names = sorted(path.name for path in (tmp_path / "scans").iterdir())
+    rows = (f"{name},{('dark', 'light')[n % 2]},{n // 2}" for n, name in enumerate(names))
+    (table := tmp_path / "table.csv").write_text("\n".join(["file_name,kind,who", *rows]))
+    options = {"label_table": table, "label_column": "kind", "group": "who", "hold_out": 0.25}
+    data = noised(tmp_path / "data", tmp_path / "scans", **options)
+    control = tmp_path / "data-test.npz"
+    found = audit(model, tmp_path / "scans", control=control, dataset=data, count=10).membership
+    assert (found.classes, found.members, found.controls) == ("given", 45, 15)

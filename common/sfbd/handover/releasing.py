@@ -1,7 +1,7 @@
 """`sfbd release`: sample, audit those very files, score them, and write them out only on a pass."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +14,12 @@ from sfbd.errors import SfbdError
 from sfbd.handover.data_card import data_card
 from sfbd.limits import FEWEST_OF_A_CLASS, MAX_IMAGES
 from sfbd.model.files import ModelFiles
-from sfbd.model.origin import datasets_of
 from sfbd.model.trained import Model, load
 from sfbd.output.images import Contents, write_images
 from sfbd.output.staging import check_outside_models, new_output
 from sfbd.privacy.audit import PathLike, audit, listed
 from sfbd.privacy.report import render_report
-from sfbd.privacy.sites import pair
+from sfbd.privacy.sites import find_datasets, pair
 from sfbd.privacy.summary import Audit
 from sfbd.privacy.verdict import FEWEST_SAMPLES
 from sfbd.quality.evaluation import evaluate_utility
@@ -106,7 +105,7 @@ def release(
 
 def _datasets(
     folder: Path, model: Model, given: list[PathLike], *sources: list[SourceLike]
-) -> list[Dataset]:
+) -> Sequence[Dataset]:
     """The model's datasets, if it holds nothing of them that a model of today would not."""
     if not model.spec.privacy:
         raise SfbdError(
@@ -115,9 +114,8 @@ def _datasets(
         )
     if not all(sources):
         raise SfbdError("a release needs --originals and --control")
-    if not given and any(len(several) > 1 for several in sources):
-        raise SfbdError("with several --originals or --control, give each one's --dataset too")
-    datasets = [open_dataset(Path(path).expanduser()) for path in given] or datasets_of(folder)
+    opened = [open_dataset(Path(path).expanduser()) for path in given]
+    datasets = find_datasets(folder, opened, *sources)
     if not datasets:
         raise SfbdError(f"give --dataset: the model {folder} is not in a run that finds its own")
     if not model.spec.privacy.by_person and set(model.classes) - set(Pool(datasets).classes):

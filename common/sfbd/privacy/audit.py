@@ -16,7 +16,6 @@ from sfbd.measures.copies import copy_rate
 from sfbd.measures.features import Extractor, default_extractor, load_extractor
 from sfbd.measures.inputs import Samples, in_batches, skipped
 from sfbd.model.files import ModelFiles
-from sfbd.model.origin import datasets_of
 from sfbd.model.trained import Model, is_model
 from sfbd.output.pictures import save_sheet
 from sfbd.output.staging import check_output, new_output
@@ -26,7 +25,7 @@ from sfbd.privacy.fit import Provenance, look_alike
 from sfbd.privacy.matching import check_size
 from sfbd.privacy.membership import measure_membership
 from sfbd.privacy.report import render_report
-from sfbd.privacy.sites import Real, pair, read_real
+from sfbd.privacy.sites import Real, find_datasets, pair, read_real
 from sfbd.privacy.summary import Audit
 from sfbd.privacy.verdict import Evidence, judge
 from sfbd.sources.labels import label_options
@@ -82,7 +81,9 @@ def audit(
         if drawn.shape != tested.shape:
             raise SfbdError(f"the samples have shape {drawn.shape}, and the model {tested.shape}")
     check_size(tested.shape[1:])
-    model, datasets = tested.model, _datasets(tested, listed(dataset), [sources, controls])
+    model, given = tested.model, list(filter(None, map(tested.dataset, listed(dataset))))
+    folder = Path(tested.name).expanduser() if model else None
+    datasets = find_datasets(folder, given, sources, controls)
     sites = pair(datasets, sources, controls)
     name = default_extractor(where) if extractor == "auto" else extractor
     extract = load_extractor(name, where, extractor_weights)
@@ -138,17 +139,6 @@ def listed(given: object) -> list[Any]:
     return given if isinstance(given, list) else [] if given is None else [given]
 
 
-def _datasets(
-    tested: Samples, given: Sequence[PathLike], sources: Sequence[Sequence[SourceLike]]
-) -> list[Dataset]:
-    """Those that are `given`, or else those of the run in which the model lies."""
-    if given:
-        return [dataset for path in given if (dataset := tested.dataset(path))]
-    if any(len(several) > 1 for several in sources):
-        raise SfbdError("with several --originals or --control, give each one's --dataset too")
-    return datasets_of(Path(tested.name).expanduser()) if tested.model else []
-
-
 def _searches(
     images: np.ndarray, real: Real, extract: Extractor, progress: Progress | None
 ) -> list[Search]:
@@ -174,7 +164,7 @@ def _total(sites: list[Provenance]) -> Provenance | None:
     return Provenance(*map(sum, columns)) if sites else None
 
 
-def _noise_levels(datasets: list[Dataset], model: Model | None) -> list[float]:
+def _noise_levels(datasets: Sequence[Dataset], model: Model | None) -> list[float]:
     if model and model.spec.noise_levels:
         return list(model.spec.noise_levels)
     return sorted({dataset.sigma for dataset in datasets})

@@ -1,4 +1,4 @@
-"""An audit on one printable page, for a reader who is no specialist. It shows no image."""
+"""An audit as a printable page, for a reader who is no specialist. It shows no image."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime

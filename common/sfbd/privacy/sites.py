@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.measures.inputs import Samples
 from sfbd.model.files import ModelSpec
+from sfbd.model.origin import datasets_of
 from sfbd.privacy.cohort import Cohort, joined, read_cohort
 from sfbd.privacy.fit import Provenance, Tracer
 from sfbd.sources.entries import LabelOptions
@@ -42,6 +44,15 @@ class Real:
     provenance: list[Provenance]
     only_clean: bool
     """Whether the originals were clean images, and nothing else."""
+
+
+def find_datasets(
+    model: Path | None, given: Sequence[Dataset], *sources: Sequence[SourceLike]
+) -> Sequence[Dataset]:
+    """Those that are `given`, or else those of the run in which the model lies."""
+    if not given and any(len(several) > 1 for several in sources):
+        raise SfbdError("with several --originals or --control, give each one's --dataset too")
+    return given or (datasets_of(model) if model else [])
 
 
 def pair(
