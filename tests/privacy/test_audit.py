@@ -27,6 +27,7 @@ def files(clothes, tmp_path, monkeypatch) -> Path:
     copies = plant(clothes[:10], jpeg, np.random.default_rng(0))
     np.save("samples.npy", np.concatenate([copies, clothes[100:130]]).transpose(0, 2, 3, 1))
     np.save("control.npy", clothes[200:230])
+    Path("taken.png").touch()
     return tmp_path
 
 
@@ -130,10 +131,10 @@ def test_the_sheet_pairs_each_copy_with_its_original(clothes, tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        ("audit {model} --originals originals --sheet {model}/pairs.png", "inside the model"),
-        ("audit samples.npy --originals originals --sheet originals/a.png", "inside originals"),
+        ("audit {model} --originals originals --sheet {model}/pairs.png", "would lie among"),
+        ("audit samples.npy --originals originals --sheet originals/a.png", "in originals"),
         ("audit samples.npy --originals originals --sheet pairs.txt", r"a \.png file"),
-        ("audit samples.npy --originals originals --sheet originals/0.png", "already exists"),
+        ("audit samples.npy --originals originals --sheet taken.png", "already exists"),
         ("audit samples.npy --originals originals --report page.txt", r"a \.html file"),
         ("audit samples.npy --originals originals --dataset originals", "not a dataset"),
         ("audit samples.npy --originals originals --dataset {data}", "1x8x8, and .* of 1x28x28"),

@@ -93,6 +93,8 @@ def test_a_colour_model_is_tuned_on_grey_classes_and_stands_alone(dataset, tmp_p
         training.finish()
     source.rename(tmp_path / "gone")
     model = sfbd.load(tmp_path / "run/model")
+    card = (tmp_path / "run/model/README.md").read_text("utf-8")
+    assert "a diffusers model from the folder public" in card and str(tmp_path) not in card
     assert model.sample(2, label="dark").shape == (2, 8, 8, 1)
     before, after = (u.time_embedding.linear_1.weight for u in (unet, model.predictor.network.unet))
     assert 0 < (before - after).abs().max() < 0.01

@@ -18,7 +18,7 @@ from sfbd.measures.inputs import Samples, in_batches, skipped
 from sfbd.model.files import ModelFiles
 from sfbd.model.trained import Model, is_model
 from sfbd.output.pictures import save_sheet
-from sfbd.output.staging import check_output, new_output
+from sfbd.output.staging import check_output, check_sheet, new_output
 from sfbd.pixels import to_bytes
 from sfbd.privacy.copying import Search, self_test
 from sfbd.privacy.fit import Provenance, look_alike
@@ -68,7 +68,8 @@ def audit(
     describe the originals and, but for `split`, the control. Classes are found as by `corrupt`.
     """
     sources, controls = listed(originals), listed(control)
-    sheet_path = None if sheet is None else _check_sheet(Path(sheet), subject, *sources, *controls)
+    if sheet_path := None if sheet is None else Path(sheet).expanduser():
+        check_sheet(sheet_path, "--sheet", subject, *sources, *controls)
     report_path = None if report is None else _check_file(Path(report), "--report", ".html")
     labelling, _ = label_options(labels, label_table, label_column, label_level, group)
     where = pick_device(device)
@@ -184,20 +185,9 @@ def _samples_checksum(images: np.ndarray) -> str:
     return digest.hexdigest()
 
 
-def _check_file(file: Path, option: str, suffix: str, *, private: bool = False) -> Path:
+def _check_file(file: Path, option: str, suffix: str) -> Path:
     path = file.expanduser()
     if path.suffix.lower() != suffix:
         raise SfbdError(f"{option} takes a {suffix} file, not {file}")
-    check_output(path, private=private)
-    return path
-
-
-def _check_sheet(sheet: Path, *sources: SourceLike | None) -> Path:
-    """Refuse a place from which originals would be shared, or read back as data."""
-    path = _check_file(sheet, "--sheet", ".png", private=True)
-    for source in sources:
-        if isinstance(source, str | os.PathLike) and path.resolve().is_relative_to(
-            Path(source).expanduser().resolve()
-        ):
-            raise SfbdError(f"the sheet shows originals, so it cannot go inside {source}")
+    check_output(path)
     return path
