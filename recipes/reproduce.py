@@ -20,7 +20,7 @@ SETTINGS = {
 }
 METHODS = {
     "osfbd": ["--method=online", "--gamma=0.001"],
-    "osfbd-adaptive": ["--method=online", "--gamma=auto"],
+    "osfbd-adaptive": ["--method=online", "--gamma=auto", "--set=flow.gamma_initial=0.001"],
     "osfbd-van": ["--method=online", "--gamma=0.001", "--set=train.pretrain=clean"],
     "sfbd": ["--method=sfbd", "--set=train.pretrain=clean"],
     "tweediediff+": ["--method=consistency"],

@@ -19,7 +19,7 @@ SETTINGS = TINY | {
     "train.cooldown": 0,
     "train.learning_rate": 0.004,
     "train.muon_learning_rate": 0.02,
-    "flow.detail_weight": 0.5,
+    "train.clean_uses": 10**9,
     "denoise.boost": 1.1,
     "flow.round_steps": 2,
     "flow.gamma": 0.11,

@@ -40,7 +40,6 @@ _ONLINE: Settings = {
     "privacy.limit": 1,
     # Every row comes from the cache.
     "flow.ambient": False,
-    "flow.detail_weight": 0,
     "flow.clean_weight": 0,
     "flow.round_steps": _ROUND_STEPS,
     # The trainer waits for a round's answers one round later, so any delay counts against it.

@@ -15,7 +15,7 @@ from torch._dynamo.testing import CompileCounter
 from harness.tiny import TINY
 from sfbd.model.files import ModelSpec
 from sfbd.training.batch import read_batch
-from sfbd.training.batch_plan import plan_step
+from sfbd.training.batch_plan import Planner
 from sfbd.training.learner import Learner
 from sfbd.training.resolve import Machine, resolve
 from sfbd_services.trainer.ranks import Ranks, join_ranks
@@ -31,7 +31,7 @@ def gradient(dataset: Path, ranks: Ranks, settings: dict[str, Any]) -> np.ndarra
     config = resolve(asked, pool, Machine(gpu=False), {})
     learner = Learner(config, ModelSpec.of(config, pool), ranks)
     learner.start()
-    batch = read_batch(plan_step(config, pool, 0).share(ranks.rank, ranks.size), pool, None)
+    batch = read_batch(Planner(config, pool).plan(0).share(ranks.rank, ranks.size), pool, None)
     with patch("torch.randn_like", lambda images: (1000 * images).sin()):
         learner.step(0, batch)
     state = learner.state_dict()

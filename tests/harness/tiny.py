@@ -32,7 +32,6 @@ TINY: dict[str, Any] = {
     "sample.levels": 2,
     "privacy.unseen": 0,
     "privacy.limit": 1,
-    "privacy.private_share": 1.0,
     "eval.every": 0,
     "eval.samples": 4,
     "eval.extractor": "random",

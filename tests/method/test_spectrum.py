@@ -1,15 +1,13 @@
 """The spectral skip, against Gaussian images whose spectrum is known."""
 
-import numpy as np
 import pytest
 import torch
 
 import sfbd
 from sfbd.config.schema import Network, Scale
 from sfbd.data.dataset import open_dataset
-from sfbd.data.pool import ImageSet, Pool
+from sfbd.data.pool import Pool
 from sfbd.data.spectrum import cosines, fit_spectrum, transform
-from sfbd.data.symmetry import find_symmetry
 from sfbd.diffusion.precondition import build_predictor
 
 SHAPE = 1, 12, 16
@@ -61,21 +59,3 @@ def test_a_clean_set_that_two_sites_share_counts_once(tmp_path):
     clean = draw(10)
     sites = [pool_of(tmp_path / str(n), clean[:n], count=20).datasets[0] for n in (7, 10)]
     assert len(Pool(sites).clean) == 10
-
-
-@pytest.mark.parametrize(
-    ("marked", "symmetry"),
-    [(np.s_[3:5, 3:5], "turns"), (np.s_[:2, :], "mirror"), (np.s_[3:5, :2], "none")],
-)
-def test_symmetry_is_read_from_where_things_usually_are(marked, symmetry):
-    images = 0.3 * np.random.default_rng(0).standard_normal((300, 1, 8, 8))
-    images[:, 0, *marked] += 1
-    assert find_symmetry(ImageSet.of(images, np.full(300, -1))) == symmetry
-
-
-def test_horizons_show_an_upright_that_the_mean_image_does_not():
-    random = np.random.default_rng(0)
-    images = random.standard_normal((300, 1, 16, 24)) + random.standard_normal((300, 1, 16, 1))
-    assert find_symmetry(ImageSet.of(images, np.full(300, -1))) == "mirror"
-    plain = random.standard_normal((300, 1, 16, 24))
-    assert find_symmetry(ImageSet.of(plain, np.full(300, -1))) == "turns"

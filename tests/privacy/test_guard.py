@@ -81,7 +81,7 @@ def test_people_with_many_pictures_are_tested_as_people(crowd):
 
 def test_a_run_that_fails_withdraws_weights_that_had_not_passed(leaky, tmp_path):
     data, out = leaky / "data", tmp_path / "run"
-    assert run(data, out, {"train.steps": 4}).membership == Verdict.FEW
+    assert run(data, out, {"train.steps": 1}).membership == Verdict.FEW
     for _ in range(2):  # The same command does not take it any further.
         with pytest.raises(SfbdError, match="No model had passed"):
             run(data, out, LEAKY)
@@ -104,7 +104,7 @@ def test_a_run_that_fails_keeps_weights_that_had_passed_and_still_says_so(tmp_pa
 @pytest.mark.parametrize("marks", ["<!--", "<!- "], ids=["with its marks", "as in format 2"])
 def test_an_edited_card_tells_of_the_weights_that_are_there(marks, leaky, tmp_path):
     out = tmp_path / "run"
-    run(leaky / "data", out, {"train.steps": 4})
+    run(leaky / "data", out, {"train.steps": 1})
     edited = card(out).replace("<!--", marks).encode() + b"Licence: caf\xe9\n"
     (out / "model/README.md").write_bytes(edited)
     run(leaky / "data", out, LIFTED | {"train.steps": 8})

@@ -25,8 +25,9 @@ def test_every_recipe_is_commands_that_parse_and_settings_that_resolve(dataset, 
         named = {key: train[key] for key in ("preset", "method", "gamma", "pretrain_steps")}
         config = resolve(gather(None, pairs, **named), pool, Machine(gpu=gpu), {})
         train, flow = config.train, config.flow
-        assert (flow.detail_weight, flow.ambient, train.jitter) == (0, False, 0)
-        assert (config.privacy.limit, config.privacy.private_share) == (1, 1)
+        assert (flow.ambient, train.jitter, config.privacy.limit) == (False, 0, 1)
+        if method == "osfbd-adaptive":
+            assert flow.gamma_initial == 0.001 < flow.gamma_ceiling
         assert (config.denoise.solver, config.denoise.boost) == ("heun-slope", 1)
         assert config.denoise.levels == SETTINGS[setting][3]
         if method == "sfbd":

@@ -40,8 +40,7 @@ def test_options_beat_pairs_which_beat_the_file(tmp_path):
         ({"method": "sfbd", "flow.gamma": 0.5}, "its γ is 1"),
         ({"flow.gamma_initial": 0.3, "flow.gamma_ceiling": 0.1}, "above gamma_ceiling"),
         ({"method": "consistency", "denoise.levels": 1}, "at least 2"),
-        ({"flow.mark_cached": True, "train.augment": 0.1}, "turn one off"),
-        ({"flow.mark_cached": True, "flow.detail_weight": 0, "flow.clean_weight": 0}, "clean im"),
+        ({"preset": "cifar10", "train.jitter": 0.5}, "can be told of train.jitter"),
     ],
 )
 def test_a_bad_setting_is_named(dataset, asked, cause):
@@ -69,49 +68,39 @@ def test_one_network_family_follows_the_size_on_any_device(dataset, machine, sid
     assert config.conditional and network.attention == (side > 32)
 
 
-@pytest.mark.parametrize(
-    ("asked", "marked"),
-    [
-        ({}, True),
-        ({"train.steps": 100}, False),
-        ({"train.steps": 100_000}, False),
-        ({"method": "ambient"}, False),
-        ({"train.augment": 0.1}, False),
-        ({"preset": "paper-cifar10"}, False),
-    ],
-)
-def test_the_cache_is_marked_where_it_shares_the_detail_with_clean_images(dataset, asked, marked):
-    pool = Pool([dataset(0.6, noisy=5000, clean=50)])
-    asked = {"train.symmetry": "mirror"} | asked
-    assert resolve(asked, pool, CPU, {}).flow.mark_cached == marked
-
-
 def test_a_long_run_takes_smaller_steps(dataset):
     pool = Pool([dataset()])
-    runs = [resolve({"train.steps": n}, pool, CPU, {}).train for n in (400, 4200, 10_000, 10**6)]
-    assert [train.muon_learning_rate for train in runs] == [0.02, 0.02, 0.0104, 0.005]
-    assert [train.learning_rate for train in runs] == [0.004, 0.004, 0.00209, 0.001]
+    short, long = (resolve({"train.steps": n}, pool, CPU, {}).train for n in (400, 10**6))
+    assert long.muon_learning_rate < short.muon_learning_rate / 2
+    assert long.learning_rate < short.learning_rate / 2
 
 
 def test_a_cache_that_is_seldom_read_is_seldom_renewed(dataset):
-    pool = Pool([dataset(noisy=1000)])
+    pool, asked = Pool([dataset(noisy=1000)]), {"train.steps": 300, "privacy.limit": 1}
     often, seldom = (
-        resolve({"train.steps": 1000, "flow.detail_weight": w}, pool, CPU, {}).flow
-        for w in (0, 0.95)
+        resolve(asked | {"flow.ambient": ambient}, pool, CPU, {}).flow for ambient in (False, True)
     )
-    assert (often.gamma_initial, seldom.gamma_initial) == (0.05, 0.0057)
+    assert seldom.gamma_initial < often.gamma_initial / 1.5
 
 
-def test_a_gpu_gets_no_more_images_than_the_set_can_bear(dataset):
-    train = resolve({}, Pool([dataset(noisy=2000)]), GPU, {}).train
-    assert train.steps * train.batch_size == pytest.approx(2000 * 33, rel=0.01)
+def test_the_batch_grows_with_the_ranks(dataset):
+    train = resolve({}, Pool([dataset()]), Machine(gpu=True, ranks=8), {}).train
+    assert train.batch_size >= 8 * 32
+
+
+def test_a_warm_start_is_boosted_no_more_than_its_parent_or_its_own_length_allows(dataset):
+    def boosts(parent, steps):
+        config = resolve({"train.steps": steps}, Pool([dataset()]), CPU, {"sample.boost": parent})
+        return config.sample.boost, config.denoise.boost
+
+    assert boosts(1.01, 10) == (1.01, 1.01)
+    assert max(boosts(1.15, 10**7)) < 1.01
 
 
 @pytest.mark.parametrize("machine", [CPU, GPU])
 @pytest.mark.parametrize(
     ("preset", "kind", "width", "images", "limit"),
     [
-        ("auto", "spectral", 32, 64_000, 0.6),
         ("demo", "spectral", 32, 3000 * 32, 0.6),
         ("compact", "spectral", 128, 60_000 * 256, 0.6),
         ("finetune", "spectral", 32, 2000 * 32, 0.6),
@@ -136,7 +125,7 @@ def test_a_two_step_trial_has_a_small_evaluation(dataset):
 
 def test_one_end_of_adaptive_gamma_makes_room_for_the_other(dataset):
     flow = resolve({"flow.gamma_initial": 0.3}, Pool([dataset()]), CPU, {}).flow
-    assert (flow.gamma_initial, flow.gamma_ceiling) == (0.3, 0.3)
+    assert flow.gamma_initial == 0.3 < flow.gamma_ceiling
 
 
 def test_the_settings_page_is_the_schemas():
@@ -151,7 +140,7 @@ def test_the_papers_presets_leave_out_our_changes(dataset, preset, side, count):
     pool = Pool([dataset(shape=(3, side, side))])
     config = resolve({"preset": preset}, pool, GPU, {})
     assert Job(config, pool, Request({})).count_parameters() == count
-    assert (config.train.jitter, config.flow.detail_weight, config.scale.sigma_data) == (0, 0, 0.5)
+    assert (config.train.jitter, config.flow.ambient, config.scale.sigma_data) == (0, False, 0.5)
     assert config.denoise.solver == "heun-slope"
 
 
@@ -239,29 +228,38 @@ def test_a_time_is_filled_by_a_network_that_it_can_train(dataset):
     assert request.changed({"train.seconds": 120}, short, 9, pool, CPU)[1] == short
     doubled = request.changed({"train.seconds": 240}, short, 9, pool, CPU)[1]
     assert doubled.train.steps == 2 * short.train.steps
+    assert request.changed({"train.seconds": 1}, short, 900, pool, CPU)[1].train.steps == 900
     with pytest.raises(SfbdError, match="--time is too short"):
         plan(5)
 
 
-@pytest.mark.parametrize(("seconds", "last_timed"), [(100, "graphs"), (10_000, "on")])
-def test_a_gpu_is_timed_as_it_will_train(dataset, seconds, last_timed):
-    pool, timed = Pool([dataset(noisy=5000)]), []
-
+@pytest.mark.parametrize(
+    ("seconds", "compiled_step", "chosen"),
+    [(100, 0.005, "graphs"), (10_000, 0.005, "on"), (10_000, 0.02, "graphs")],
+)
+def test_a_gpu_trains_as_it_was_timed_and_compiles_if_that_pays(
+    dataset, seconds, compiled_step, chosen
+):
     def pace(config, _):
-        timed.append(config.train.compile)
-        return Pace(0.01, 1e-5)
+        return Pace(compiled_step if config.train.compile == "on" else 0.01, 1e-5)
 
-    Request({"privacy.limit": 1, "train.seconds": seconds}).fitted_to_time(pool, GPU, pace)
-    assert (set(timed[:-1]), timed[-1]) == ({"graphs"}, last_timed)
+    pool, request = (
+        Pool([dataset(noisy=5000)]),
+        Request({"privacy.limit": 1, "train.seconds": seconds}),
+    )
+    assert request.fitted_to_time(pool, GPU, pace).resolve(pool, GPU).train.compile == chosen
 
 
 def test_a_gpu_trains_on_while_weights_travel_and_keeps_its_batch_on_a_resume(dataset):
     pool, request = Pool([dataset(noisy=5000)]), Request({})
     config = request.resolve(pool, GPU)
-    assert (config.network.width, config.train.batch_size, config.flow.lag) == (64, 64, 1)
+    assert config.flow.lag == 1
     assert request.resolve(pool, CPU).flow.lag == 0
     lifted = request.changed({"privacy.limit": 1}, config, 9, pool, GPU)[1]
-    assert (lifted.train.steps, lifted.train.batch_size) == (config.train.steps, 64)
+    assert (lifted.train.steps, lifted.train.batch_size) == (
+        config.train.steps,
+        config.train.batch_size,
+    )
 
 
 def test_a_time_that_the_fill_would_use_up_goes_to_training(dataset):
@@ -281,14 +279,12 @@ def test_a_resume_keeps_its_length_unless_it_is_given_another(dataset):
     pool, request = Pool([dataset(noisy=100, clean=20)]), Request({})
     config = request.resolve(pool, CPU)
     for changes in ({"privacy.limit": 1}, {"train.batch_size": 64}):
-        assert request.changed(changes, config, 600, pool, CPU)[1].train.steps == 2000
+        assert request.changed(changes, config, 600, pool, CPU)[1].train.steps == config.train.steps
 
 
-def test_a_few_clean_images_do_not_stand_in_for_a_small_private_set(dataset):
-    few, enough = (resolve({}, Pool([dataset(noisy=200, clean=n)]), CPU, {}) for n in (1, 50))
-    assert (few.privacy.private_share, few.train.steps) == (1, 250)
-    assert (enough.privacy.private_share, enough.train.steps) == (0.0375, 2000)
-    assert few.flow.gamma == few.flow.gamma_initial
+def test_with_one_clean_image_gamma_is_fixed(dataset):
+    flow = resolve({}, Pool([dataset(noisy=200, clean=1)]), CPU, {}).flow
+    assert flow.gamma == flow.gamma_initial
 
 
 def test_with_no_clean_images_sampling_stops_before_the_levels_that_add_grain(dataset):

@@ -13,6 +13,10 @@ _FORMAT_1: Settings = {
     "privacy.hold_out": 0,
 }
 _RENAMED = {"privacy.hold_out": "privacy.unseen"}
+_REMOVED = (
+    *("flow.detail_weight", "flow.handover", "flow.mark_cached", "privacy.private_share"),
+    *("train.jitter_zoom", "train.jitter_contrast"),
+)
 _FOLLOW_THE_LENGTH = (
     "flow.gamma_initial",
     "flow.gamma_ceiling",
@@ -22,7 +26,7 @@ _FOLLOW_THE_LENGTH = (
 
 
 def migrated(job: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's `settings`, `request` and `by_person`, whatever its format."""
+    """A checkpoint's `settings`, `request`, `start` and `by_person`, whatever its format."""
     if "by_person" in job:
         return job
     if "request" in job:
@@ -30,15 +34,18 @@ def migrated(job: dict[str, Any]) -> dict[str, Any]:
     else:
         settings = _from_format_1(job["settings"])
         request = {"asked": _asked_in_format_1(settings)}
+    if settings["network.kind"] != "spectral":  # It was never told of the jitter.
+        settings = settings | {"train.jitter": 0.0}
     return job | {
         "settings": _from_format_2(settings),
         "request": {part: _from_format_2(stored) for part, stored in request.items()},
+        "start": (),
         "by_person": False,  # It goes on with the split and the classes that it had.
     }
 
 
 def _from_format_2(stored: Settings) -> Settings:
-    return {_RENAMED.get(key, key): value for key, value in stored.items()}
+    return {_RENAMED.get(key, key): value for key, value in stored.items() if key not in _REMOVED}
 
 
 def _from_format_1(stored: Settings) -> Settings:

@@ -68,6 +68,11 @@ class Scale(Section):
     sigma_data: Positive = 0.5
     """Their standard deviation."""
 
+    @property
+    def contrast(self) -> float:
+        """Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data."""
+        return min(1.0, 2 * self.sigma_data)
+
 
 class Solver(Section):
     solver: SolverName = "heun"
@@ -139,11 +144,9 @@ class Training(Section):
     symmetry: Symmetry = "none"
     """Whether every image is mirrored, or also turned, at random. The network is told."""
     jitter: Share = 0.0
-    """The share of uses of a clean image that mirror, shift and zoom it. The network is told."""
-    jitter_zoom: Share = 0.07
-    """The most by which jitter zooms, as a logarithm."""
-    jitter_contrast: Share = 0.12
-    """The most by which jitter changes contrast, as a logarithm."""
+    """The share of a clean image's uses that shift, zoom and, for fine detail, mirror it."""
+    clean_uses: Count = 600
+    """The budget of each view of a clean image, in rows over the whole run."""
     label_dropout: Share = 0.1
     """The share of images trained on without their class, which guidance needs."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -164,15 +167,9 @@ class Flow(Section):
     round_steps: Count = 20
     """m, the steps of a round."""
     clean_weight: Share = 0.0
-    """α, the clean images' share at every noise level."""
-    detail_weight: Share = 0.0
-    """Their share below σ_n. It fades out over the handover."""
-    mark_cached: bool = False
-    """Whether the network is told which images are the cache's. Sampling asks for the others."""
-    handover: Annotated[float, Field(gt=1, le=100)] = 2.0
-    """From σ_n to this multiple of it, the noisy images take over."""
+    """α, the clean images' share at every noise level, as far as their budget allows."""
     ambient: bool = True
-    """Whether the noisy images take the cache's place above σ_n."""
+    """Whether each source takes the levels that it teaches best. In the paper the cache has all."""
     pacing: Literal["exact", "async"] = "exact"
     """`exact` waits for the denoisers, so that a run repeats. `async` takes what has arrived."""
     lag: Annotated[int, Field(ge=0, le=8)] = 1
@@ -217,8 +214,6 @@ class Privacy(Section):
     """People who are never trained on, against whom membership is measured."""
     limit: Annotated[float, Field(ge=0.5, le=1)] = 0.6
     """The membership AUC at which the run ends and keeps its last model. 1 lifts the limit."""
-    private_share: Rate = 1.0
-    """The share of each batch that may come from private images. Clean ones take the rest."""
 
 
 class Checkpoints(Section):
@@ -263,10 +258,8 @@ class Config(Section):
             )
         if self.method == "consistency" and self.denoise.levels < 2:
             raise ValueError("--method consistency follows a path: denoise.levels is at least 2")
-        if self.flow.mark_cached and not (self.flow.detail_weight or self.flow.clean_weight):
-            raise ValueError("flow.mark_cached needs clean images: raise flow.detail_weight")
-        if self.flow.mark_cached and train.augment:
-            raise ValueError("flow.mark_cached takes one of train.augment's labels: turn one off")
+        if train.jitter and self.network.kind != "spectral":
+            raise ValueError("only the network `spectral` can be told of train.jitter: set it to 0")
         if self.has_cache and train.pretrain_steps > train.steps:
             raise ValueError(
                 f"--steps counts pretraining too: {train.steps} is fewer than the "

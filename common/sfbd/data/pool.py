@@ -34,7 +34,7 @@ class Rows:
         return self.array[self.rows[indices]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ImageSet:
     """Several memory-mapped arrays that are read as one."""
 

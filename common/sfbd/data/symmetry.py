@@ -1,48 +1,71 @@
-"""Which mirrors and turns leave a set of images as it is."""
+"""Which mirrors and turns leave a set of images as it is: those that a classifier cannot detect."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from sfbd.config.schema import Symmetry
 from sfbd.data.pool import ImageSet
 
-_SYMMETRY_SIDE, _SYMMETRY_IMAGES = 8, 1365
-_MOST_ASYMMETRY = 0.13
-"""Of what a flip changes in an image, the share that it may change in the class's mean."""
+_MOST_IMAGES, _MOST_OF_A_CLASS = 3000, 500
+_FEWEST_OF_A_CLASS = 25
+"""With fewer, the classifier could miss a clear difference."""
+_TOLD_APART = 0.65
+"""The share of a class that it gets right. Guessing gets half."""
+_SIDE, _COARSE_SIDE, _FILTERS = 64, 16, 32
 
 
+@lru_cache(1)
 def find_symmetry(images: ImageSet) -> Symmetry:
-    """The flips and turns that leave every class as it is on average, but for chance."""
-    count = min(len(images), _SYMMETRY_IMAGES)
-    indices = np.arange(count) * len(images) // count
-    parts = np.split(indices, range(64, count, 64))
-    sketches = (_sketch(torch.from_numpy(images.read(part)).float()) for part in parts)
-    coarse, lean = map(np.concatenate, zip(*sketches, strict=True))
-    labels = images.labels[indices] + 1
-    sizes = np.bincount(labels)
-
-    def cancel(gaps: np.ndarray) -> bool:
-        gaps = gaps.reshape(count, -1)
-        sums = np.zeros((len(sizes), gaps.shape[1]))
-        np.add.at(sums, labels, gaps)
-        # The products of two images of one class: an unbiased square of the class's mean gap.
-        products = np.square(sums).sum(1) - np.bincount(labels, np.square(gaps).sum(1))
-        shared = (products / (sizes - 1).clip(min=1)).sum()
-        return bool(shared < _MOST_ASYMMETRY * np.square(gaps).sum())
-
-    if not cancel(coarse[..., ::-1] - coarse):
+    """A class that is too small to judge counts against every symmetry."""
+    _, labels, sizes = np.unique(images.labels, return_inverse=True, return_counts=True)
+    if sizes.min() < _FEWEST_OF_A_CLASS:
         return "none"
-    gaps = coarse[..., ::-1, :] - coarse, coarse.swapaxes(2, 3) - coarse, lean
-    return "turns" if all(map(cancel, gaps)) else "mirror"
+    most = min(_MOST_OF_A_CLASS, max(_FEWEST_OF_A_CLASS, _MOST_IMAGES // len(sizes)))
+    by_class = np.split(labels.argsort(kind="stable"), sizes.cumsum()[:-1])
+    rows = np.sort(np.concatenate([own[:: math.ceil(len(own) / most)] for own in by_class]))
+
+    def features(turn: Callable[[Tensor], Tensor]) -> Tensor:
+        parts = np.split(rows, range(64, len(rows), 64))
+        return torch.cat([features_of(torch.from_numpy(images.read(part)), turn) for part in parts])
+
+    upright = features(lambda x: x)
+
+    def shows(turn: Callable[[Tensor], Tensor]) -> bool:
+        return _tells_apart(upright - features(turn), torch.from_numpy(labels[rows]))
+
+    if shows(lambda x: x.flip(3)):
+        return "none"
+    square = images.parts[0].shape[2] == images.parts[0].shape[3]
+    return "mirror" if shows(lambda x: x.flip(2)) or (square and shows(lambda x: x.mT)) else "turns"
 
 
-def _sketch(images: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Each image made coarse, and how far its edges lean towards the horizontal, from -1 to 1.
+def features_of(images: Tensor, turn: Callable[[Tensor], Tensor]) -> Tensor:
+    """Coarse pixels show where things are. Random filters show how edges and letters face."""
+    x = _pooled(turn(images).float(), _SIDE)
+    shape = _FILTERS, x.shape[1], 5, 5
+    filters = torch.from_numpy(np.random.RandomState(0).standard_normal(shape)).float()
+    filters -= filters.mean((2, 3), keepdim=True)
+    edges = F.conv2d(F.pad(x, (2, 2, 2, 2), "replicate"), filters).relu_().square_().mean((2, 3))
+    return torch.cat([_pooled(x, _COARSE_SIDE).flatten(1), (edges + 1e-6).log()], 1)
 
-    Photographs have an upright that their mean image hardly shows, and their horizons do.
-    """
-    squares = F.avg_pool2d(images, max(1, min(images.shape[2:]) // _SYMMETRY_SIDE)).double()
-    level, plumb = (squares.diff(dim=axis).square().mean((1, 2, 3)) for axis in (2, 3))
-    lean = ((level - plumb) / (level + plumb)).nan_to_num()
-    return F.adaptive_avg_pool2d(images, _SYMMETRY_SIDE).double().numpy(), lean.numpy()
+
+def _pooled(x: Tensor, side: int) -> Tensor:
+    return F.adaptive_avg_pool2d(x, (min(side, x.shape[2]), min(side, x.shape[3])))
+
+
+def _tells_apart(gaps: Tensor, labels: Tensor) -> bool:
+    """Fisher's rule, fitted for each image to the rest of its class: which way round is it?"""
+    gaps = gaps / (gaps.square().mean(0).sqrt() + 1e-4)
+    # The second moments are the same whichever way round the images are, so they give nothing away.
+    moments = gaps.T @ gaps / len(gaps) + torch.eye(gaps.shape[1]) * gaps.shape[1] / len(gaps)
+    sums = gaps.new_zeros(int(labels.max()) + 1, gaps.shape[1]).index_add_(0, labels, gaps)
+    right = (torch.linalg.solve(moments, gaps.T).T * (sums[labels] - gaps)).sum(1) > 0
+    sizes = labels.bincount()
+    accuracy = labels.bincount(right.float()) / sizes
+    return bool((accuracy > (0.5 + 2 / sizes.sqrt()).clamp(min=_TOLD_APART)).any())

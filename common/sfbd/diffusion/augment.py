@@ -11,27 +11,29 @@ from torch.nn import functional as F
 
 from sfbd.config.schema import Training
 
-MARK = 2
-"""The label of `warp`'s zoom. A run that does not warp may mark cached images with it."""
-_JITTER_SHIFT = 0.04
-"""As a share of the side. A larger one would teach the model the padding."""
+_JITTER = 0.04, 0.07, 0.12
+"""The most shift, as a share of the side, and the logarithms of the most zoom and contrast."""
 
 
 def augment(
-    train: Training, images: Tensor, noisy: Tensor, jittered: Tensor
+    train: Training, images: Tensor, noisy: Tensor, jittered: Tensor, detail: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Images marked `noisy` are only flipped and turned: interpolation would lower their noise."""
+    """Images marked `noisy` are only flipped and turned: interpolation would lower their noise.
+
+    A small network hardly heeds the label of a mirror. So, unless the set is symmetric, jitter
+    mirrors only the rows of fine `detail`, whose layout is given.
+    """
     count, device = len(images), images.device
     chosen = torch.rand(5, count, device=device) < train.augment
     mirror, upend, transpose = torch.rand(3, count, device=device) < 0.5
     turns = train.symmetry == "turns"
-    mirror &= jittered | (train.augment > 0 or train.symmetry != "none")
+    mirror &= jittered & detail | (train.augment > 0 or train.symmetry != "none")
     upend &= chosen[0] | turns
     transpose &= turns and images.shape[2] == images.shape[3]
 
     jitters, warps = images.new_zeros(count, 5), images.new_zeros(count, 7)
     if train.jitter:
-        images, jitters = jitter(images, jittered, train.jitter_zoom, train.jitter_contrast)
+        images, jitters = jitter(images, jittered, *_JITTER)
     images = _where(mirror, images.flip(3), images)
     if turns or train.augment:
         images = _where(upend, images.flip(2), images)
@@ -60,14 +62,16 @@ def warp(images: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
     ), torch.stack(labels, 1)
 
 
-def jitter(images: Tensor, chosen: Tensor, zoom: float, contrast: float) -> tuple[Tensor, Tensor]:
+def jitter(
+    images: Tensor, chosen: Tensor, shift: float, zoom: float, contrast: float
+) -> tuple[Tensor, Tensor]:
     """Shift, zoom and change contrast a little, so that a few images show many local patterns.
 
     Pixels are moved whole, since interpolation would teach the model blur.
     """
     draws = images.new_empty(len(images), 5).uniform_(-1, 1) * chosen[:, None]
     linear = (zoom * draws[:, :2]).exp().diag_embed()
-    moved = _resample(images, linear, 2 * _JITTER_SHIFT * draws[:, 2:4], "nearest")
+    moved = _resample(images, linear, 2 * shift * draws[:, 2:4], "nearest")
     darkest = moved.amin((1, 2, 3), keepdim=True)
     moved = darkest.lerp(moved, (contrast * draws[:, 4]).exp().view(-1, 1, 1, 1)).clamp(-1, 1)
     return _where(chosen, moved, images), draws

@@ -1,5 +1,6 @@
 """A small classifier that trains in seconds, to measure what a set of images can teach."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sfbd.config.schema import Symmetry
-from sfbd.data.pool import ImageSet
-from sfbd.data.symmetry import find_symmetry
+from sfbd.data.symmetry import features_of
 from sfbd.device import inference_batch, pick_dtype
 from sfbd.errors import SfbdError
 from sfbd.pixels import as_unit
 from sfbd.sources.source import Progress
 
 _BATCH = 64
+_FEWEST_TO_JUDGE, _CLASS_LOST = 64, 0.3
 _SYMMETRY_IMAGES = 4096
 _WIDTHS = (16, 32, 64, 96)
 _WORKING_SIDE = 32
@@ -85,9 +86,36 @@ def train_classifier(
 
 
 def symmetry_of(images: np.ndarray, labels: np.ndarray) -> Symmetry:
-    rows = np.flatnonzero(labels >= 0)
-    rows = rows[:: -(-len(rows) // _SYMMETRY_IMAGES)]
-    return find_symmetry(ImageSet.of(as_unit(images[rows]), labels[rows]))
+    """The turns that keep each image's class: a linear rule still knows it in the turned image."""
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(labels >= 0))[:_SYMMETRY_IMAGES]
+    if len(rows) < _FEWEST_TO_JUDGE:
+        return "none"
+    known, tested = np.array_split(rows, 2)
+
+    def view(rows: np.ndarray, turn: Callable[[Tensor], Tensor] = lambda x: x) -> Tensor:
+        parts = np.array_split(rows, 16)
+        return torch.cat([features_of(torch.from_numpy(as_unit(images[p])), turn) for p in parts])
+
+    x, y = view(known), F.one_hot(torch.from_numpy(labels[known]).long()).float()
+    mean, spread = x.mean(0), x.std(0) + 1e-4
+    x, truth = (x - mean) / spread, torch.from_numpy(labels[tested]).long()
+    weights = torch.linalg.solve(x.T @ x + len(x) * torch.eye(x.shape[1]), x.T @ y)
+    weights /= y.sum(0).clamp(min=1)
+
+    def accuracies(turn: Callable[[Tensor], Tensor]) -> Tensor:
+        right = ((view(tested, turn) - mean) / spread @ weights).argmax(1) == truth
+        return truth.bincount(right.float()) / truth.bincount()
+
+    upright = accuracies(lambda x: x)
+
+    def harms(turn: Callable[[Tensor], Tensor]) -> bool:
+        return bool((accuracies(turn) < upright - _CLASS_LOST).any())
+
+    # A rule that cannot tell the classes apart says nothing of what does.
+    if upright.nanmean() < 1 / len(truth.unique()) + _CLASS_LOST or harms(lambda x: x.flip(3)):
+        return "none"
+    square = images.shape[2] == images.shape[3]
+    return "mirror" if harms(lambda x: x.flip(2)) or (square and harms(lambda x: x.mT)) else "turns"
 
 
 def balanced_accuracy(predicted: np.ndarray, labels: np.ndarray) -> float:

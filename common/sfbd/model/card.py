@@ -38,11 +38,18 @@ images = np.rint((terms[-1] + 1) * 127.5).astype(np.uint8).transpose(0, 2, 3, 1)
 
 
 def model_card(
-    config: Config, pool: Pool, step: int, figures: dict[str, Any], spec: ModelSpec, weights: bytes
+    config: Config,
+    pool: Pool,
+    step: int,
+    figures: dict[str, Any],
+    spec: ModelSpec,
+    weights: bytes,
+    sources: str,
 ) -> str:
     """`figures` are the newest evaluation's, named as in the status."""
     assert spec.privacy
-    rows = privacy_facts(spec.privacy) | _facts(config, pool, step) | _evaluation(figures)
+    rows = privacy_facts(spec.privacy) | _facts(config, pool, step)
+    rows |= {"Trained on": sources} | _evaluation(figures)
     rows["SHA-256 of these weights"] = hashlib.sha256(weights).hexdigest()
     return f"""---
 library_name: sfbd

@@ -107,9 +107,10 @@ class Trial:
         if any(abs(r.auc - 0.5) > _ALIKE_AUC and r.beyond_chance(0.01, len(blind)) for r in blind):
             return False
         # A control that is easier than the originals would hide a leak, or was itself trained on.
-        return not any(
-            a.auc < 1 - AUC_LIMIT and a.beyond_chance for a in self.attacks(census=False)
-        )
+        # That would turn every fixed attack the same way, and a leak in one is still a leak.
+        clear = [a for a in self.attacks(census=False) if a.beyond_chance]
+        aucs = [a.auc for a in clear if a.name != "learned"]
+        return min(aucs, default=0.5) >= 1 - AUC_LIMIT or max(aucs) > AUC_LIMIT
 
     def part(self, kind: PartKind, number: int | None, rows: np.ndarray | None = None) -> Part:
         """Of `rows`, by attacks that were fitted to all. Without, the control is checked too."""

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from sfbd.data.pool import Pool
-from sfbd.training.batch_plan import CACHED, CLEAN, NOISY, Plan
+from sfbd.training.batch_plan import Plan
+from sfbd.training.mixture import CACHED, CLEAN, NOISY
 
 
 class Reader(Protocol):
@@ -24,7 +25,6 @@ class Batch(NamedTuple):
     sigma: Tensor
     labels: Tensor
     jittered: Tensor
-    cached: Tensor
     consistency: Tensor
     """Whether its input and target come from the consistency loss's path."""
 
@@ -48,5 +48,5 @@ def read_batch(plan: Plan, pool: Pool, cache: Reader | None) -> Batch:
     held[source == NOISY] = pool.noisy.sigmas[index[source == NOISY]]
     labels[plan.unlabelled] = -1
     levels = held.reshape(-1, 1, 1, 1), plan.sigma.reshape(-1, 1, 1, 1)
-    arrays = images, *levels, labels, plan.jittered, source == CACHED, plan.consistency
+    arrays = images, *levels, labels, plan.jittered, plan.consistency
     return Batch(*(torch.from_numpy(np.ascontiguousarray(array)) for array in arrays))

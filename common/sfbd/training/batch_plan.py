@@ -1,18 +1,13 @@
-"""Which image a step trains on at which noise level: each is used for what it can teach."""
+"""Which image each row of a step shows, and at which noise level."""
 
-from statistics import NormalDist
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from sfbd.config.schema import Config, Training
+from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
-
-CLEAN, NOISY, CACHED = range(3)
-_MARGIN = 1.001
-"""The ambient loss has no gradient at σ_n itself, and divides by zero there."""
-_MOST_FAVOUR = 10
-"""How much more often a quieter image may be drawn. Without a bound, a few would be memorised."""
+from sfbd.training.mixture import CACHED, CLEAN, NOISY, Mixture, Used
 
 
 class Plan(NamedTuple):
@@ -30,56 +25,63 @@ class Plan(NamedTuple):
         return Plan(*(values[rank::ranks] for values in self))
 
 
-def plan_step(config: Config, pool: Pool, step: int) -> Plan:
-    """It depends only on the seed and the step."""
-    train, flow, size = config.train, config.flow, config.train.batch_size
-    random = np.random.default_rng([config.seed, step])
-    pretraining = step < train.pretrain_steps
-    cached = config.has_cache and not pretraining
-    consistency = config.method == "consistency" and not pretraining
-    noise, has_clean = pool.noisy.sigmas, len(pool.clean) > 0
-    quietest = noise[0]
+class Turns:
+    """Nobody has a second turn until everybody has had a first, so a budget holds for each."""
 
-    def chance(share: np.ndarray | float) -> np.ndarray:
-        return random.random(size) < share
+    def __init__(self, people: np.ndarray, seed: list[int]) -> None:
+        self._images = people.argsort(kind="stable")
+        _, self._first, self._counts = np.unique(
+            people[self._images], return_index=True, return_counts=True
+        )
+        self._order = lru_cache(2)(
+            lambda lap: np.random.default_rng([*seed, lap]).permutation(len(self._first))
+        )
 
-    # If no image can teach the levels below the lowest noise, none is drawn there.
-    teachable = has_clean or cached or consistency
-    sigma = _draw_sigmas(train, 0.0 if teachable else quietest * _MARGIN**2, random)
-    # Noisy images are in order of their noise, so those usable at σ are the first `usable`.
-    usable = np.searchsorted(noise, sigma / np.float32(_MARGIN))
-    # They teach without bias, where a few clean images would decide the shapes, and the cache
-    # would recycle the model's own errors.
-    above = chance(np.log(sigma / quietest) / np.log(flow.handover))
-    if config.method == "clean" or (pretraining and train.pretrain == "clean"):
-        source = np.full(size, CLEAN)
-    elif cached:
-        clean = chance(flow.clean_weight) | chance(flow.detail_weight) & ~above
-        source = np.select([clean, flow.ambient & above & (usable > 0)], [CLEAN, NOISY], CACHED)
-    else:
-        clean = (usable == 0) | has_clean & chance(train.jitter) & ~above
-        source = np.where(clean, CLEAN, NOISY)
-    if has_clean:
-        source[~chance(config.privacy.private_share)] = CLEAN
-    rolled = np.zeros(size, bool)
-    if consistency:
-        rolled = (sigma * _MARGIN < quietest) & chance(0.5) | (usable == 0) & (not has_clean)
-        source[rolled], usable[rolled] = NOISY, len(noise)
-        sigma[rolled] = sigma[rolled].clip(max=quietest / _MARGIN)
-
-    # With several noise levels, up to half the cached images are those that lost least at this σ.
-    faithful = np.searchsorted(noise, sigma.clip(min=quietest), "right")
-    favoured = chance(np.minimum(0.5, _MOST_FAVOUR * faithful / len(noise)))
-    slots = np.where(favoured, faithful, len(noise))
-    place = random.integers(np.choose(source, [len(pool.clean), usable, slots]))
-    jittered = (source == CLEAN) & chance(train.jitter)
-    return Plan(sigma, source, place, jittered, chance(train.label_dropout), rolled)
+    def images(self, start: int, stop: int) -> np.ndarray:
+        """Of these turns. A person's images take turns too."""
+        laps, person = np.divmod(np.arange(start, stop, dtype=np.int64), max(1, len(self._first)))
+        for lap in np.unique(laps).tolist():
+            person[laps == lap] = self._order(lap)[person[laps == lap]]
+        return self._images[self._first[person] + laps % self._counts[person]]
 
 
-def _draw_sigmas(train: Training, lowest: float, random: np.random.Generator) -> np.ndarray:
-    """One σ from each of a batch of equally likely strata of EDM's log-normal, above `lowest`."""
-    law, size = NormalDist(train.log_sigma_mean, train.log_sigma_std), train.batch_size
-    first = law.cdf(np.log(lowest)) if lowest else 0.0
-    shares = first + (1 - first) * (np.arange(size) + random.random(size)) / size
-    logs = [law.inv_cdf(share) for share in shares.clip(1e-9, 1 - 1e-9).tolist()]
-    return np.exp(logs).clip(min=lowest).astype(np.float32)
+class Planner:
+    """A step's plan depends only on the seed and the step."""
+
+    def __init__(self, config: Config, pool: Pool, start: Used | None = None) -> None:
+        self._config, self._noisy = config, pool.noisy
+        self._mixture = Mixture(config, pool, start)
+        self._clean = Turns(pool.clean.people, [config.seed, CLEAN, 1])
+        self._private = Turns(pool.noisy.people, [config.seed, NOISY, 1])
+
+    def plan(self, step: int) -> Plan:
+        train, odds = self._config.train, self._mixture.phase_of(step).odds
+        random = np.random.default_rng([self._config.seed, step])
+        before, after = self._mixture.used(step), self._mixture.used(step + 1)
+        clean = self._clean.images(before.clean, after.clean)
+        private = self._private.images(before.private, after.private)
+
+        sites, level = self._noisy.sites[private], np.empty(len(private), int)
+        for site in np.unique(sites):
+            rows = sites == site
+            level[rows] = _spread(odds[NOISY:, site].sum(0), rows.sum(), random)
+        noisy, cached = odds[NOISY:, sites, level]
+        source = np.where(random.random(len(private)) * (noisy + cached) < cached, CACHED, NOISY)
+        source = np.r_[np.full(len(clean), CLEAN), source]
+        level = np.r_[_spread(odds[CLEAN].sum(0), len(clean), random), level]
+
+        rolled = (source == CACHED) & (self._config.method == "consistency")
+        source[rolled] = NOISY
+        jitter, dropout = random.random((2, train.batch_size))
+        sigma, place = self._mixture.levels[level], np.r_[clean, private]
+        jittered = (source == CLEAN) & (jitter < train.jitter)
+        if rolled.any():
+            sigma[rolled] = sigma[rolled].clip(max=0.999 * self._noisy.sigmas[place[rolled]])
+        return Plan(sigma, source, place, jittered, dropout < train.label_dropout, rolled)
+
+
+def _spread(odds: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """One index from each of `count` equally likely stretches of `odds`."""
+    ends = odds.cumsum()
+    shares = (np.arange(count) + random.random(count)) / max(1, count)
+    return ends.searchsorted(shares * ends[-1], "right")

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sfbd.config.schema import Config
-from sfbd.diffusion.augment import MARK, augment
+from sfbd.diffusion.augment import augment
 from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
 from sfbd.training.batch import Batch
 
@@ -24,9 +24,8 @@ def batch_losses(
     device, marks = spectrum.device, batch.consistency
     batch = batch.map(lambda tensor: tensor.to(device, non_blocking=True))
     images, held, sigma, labels = batch.images.float(), batch.held_sigma, batch.sigma, batch.labels
-    images, warps = augment(config.train, images, held.flatten() > 0, batch.jittered)
-    if config.flow.mark_cached:
-        warps[:, MARK] = batch.cached
+    detail = sigma.flatten() < config.scale.contrast / 4
+    images, warps = augment(config.train, images, held.flatten() > 0, batch.jittered, detail)
     x = add_noise(images, held, sigma, torch.randn_like(images))
 
     # The marks are on the host, so the device is never awaited.

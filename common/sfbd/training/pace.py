@@ -14,7 +14,7 @@ from sfbd.data.pool import Pool
 from sfbd.model.files import ModelSpec
 from sfbd.model.trained import Model
 from sfbd.training.batch import read_batch
-from sfbd.training.batch_plan import plan_step
+from sfbd.training.batch_plan import Planner
 from sfbd.training.learner import Learner
 from sfbd.training.sizing import Pace
 from sfbd.training.team import Team
@@ -60,9 +60,10 @@ def _measure(pool: Pool, ranks: Team, config: Config, seconds: float, link: Link
     spec, device = ModelSpec.of(config, pool), ranks.device
     learner, model = Learner(config, spec, Team(device)), Model(spec, device)
     learner.start()
+    planner = Planner(config, pool)
 
     def step(number: int) -> None:
-        plan = plan_step(config, pool, number).share(0, ranks.size)
+        plan = planner.plan(number % config.train.steps).share(0, ranks.size)
         learner.step(number, read_batch(plan, pool, pool.noisy))
 
     x = torch.from_numpy(pool.noisy.read(np.zeros(model.batch_size, int))).to(device).float()

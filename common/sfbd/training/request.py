@@ -1,6 +1,5 @@
 """What a run was asked to be. It is stored with the run, so that a resume need not guess."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,8 @@ from sfbd.config.settings import Settings, read_preset, settings_of, validate
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.training import sizing
-from sfbd.training.resolve import Machine, resolve
+from sfbd.training.budget import most_steps
+from sfbd.training.resolve import FOLLOW_THE_LENGTH, Machine, resolve
 
 FIXED_FOR_A_RUN = (
     *("preset", "method", "init", "conditional", "network.", "scale."),
@@ -19,7 +19,6 @@ FIXED_FOR_A_RUN = (
 
 _FILL = 0.2
 """If filling the cache would take more of `--time` than this, the steps are worth more."""
-_UNCOMPILED: Settings = {"train.compile": "graphs"}
 
 Measure = Callable[[Config, float], sizing.Pace]
 """Times a configuration's network on this machine, for about so many seconds."""
@@ -47,72 +46,71 @@ class Request:
         )
         timing, began = min(10.0, allowed / 80), time.monotonic()
 
-        def fit(size: Settings, seconds: float, more: Settings) -> "Request":
-            sized = replace(self, measured=size | more).resolve(pool, machine)
-            pace = measure(sized, seconds)
-            fewest = self.asked.get("train.pretrain_steps", 0)
+        def trying(settings: Settings) -> Config:
+            return replace(self, measured=settings).resolve(pool, machine)
 
+        def fit(settings: Settings, pace: sizing.Pace) -> Settings:
+            sized = trying(settings)
             if may_skip_cache and sizing.fill_seconds(sized, pace, pool.private) > _FILL * allowed:
-                size = size | {"method": "ambient"}
+                settings = settings | {"method": "ambient"}
 
-            def taking(steps: int) -> "Request":
-                return replace(self, measured=size | {"train.steps": max(steps, fewest)})
+            def taking(steps: int) -> Settings:
+                return settings | {"train.steps": max(steps, chosen.get("train.pretrain_steps", 0))}
 
             def cost(steps: int) -> float:
-                whole = taking(steps).resolve(pool, machine)
+                whole = trying(taking(steps))
                 return sizing.seconds_for(whole, pace, pool.private, machine.shares_device)
 
             left = allowed - (time.monotonic() - began)
-            return taking(sizing.steps_within(left, cost, sizing.most_steps(sized, pool)))
+            return taking(sizing.steps_within(left, cost, most_steps(sized, pool)))
 
-        size: Settings = {}
+        size: Settings = {"train.compile": "graphs"} if machine.gpu else {}
         if "network.width" not in chosen | self.start:
-            size = {"network.width": sizing.narrowest(max(pool.shape[1:]))}
+            size["network.width"] = sizing.narrowest(max(pool.shape[1:]))
             for width in sizing.WIDTHS[sizing.WIDTHS.index(size["network.width"]) :]:
-                trial = fit({"network.width": width}, timing / 8, _UNCOMPILED)
-                tried = trial.resolve(pool, machine)
-                # A run that privacy ends early has time to spare for a wider network.
-                spare = tried.train.steps >= sizing.most_steps(tried, pool)
-                images = math.inf if spare else tried.train.steps * tried.train.batch_size
-                widest = sizing.width_for(tried, pool, images)
-                if widest >= width:
-                    size = {"network.width": width}
+                trial = size | {"network.width": width}
+                tried = trying(fit(trial, measure(trying(trial), timing / 8)))
+                widest = sizing.width_for(tried, pool, tried.train.steps * tried.train.batch_size)
+                size = trial if widest >= width else size
                 if widest <= width:
                     break
-        fitted = fit(size, timing, _UNCOMPILED)
-        if machine.gpu and sizing.worth_compiling(fitted.resolve(pool, machine)):
-            return fit(size, timing, {"train.compile": "on"})
-        return fitted
+        pace = measure(trying(size), timing)
+        if machine.gpu and sizing.worth_compiling(trying(fit(size, pace))):
+            compiled = size | {"train.compile": "on"}
+            if (faster := measure(trying(compiled), timing)).step_seconds < pace.step_seconds:
+                size, pace = compiled, faster
+        return replace(self, measured=fit(size, pace))
 
     def changed(
         self, changes: Settings, config: Config, step: int, pool: Pool, machine: Machine
     ) -> tuple["Request", Config]:
         """The request and the configuration of a run at `step` that is given `changes`.
 
-        Only the defaults that the changes move are fitted anew. The rest stay as `config` has
-        them, whatever machine or version resumes the run.
+        The defaults that follow the length are fitted anew. The rest stay as `config` has them,
+        whatever machine or version resumes the run.
         """
         asked, measured, train = self.asked | changes, dict(self.measured), config.train
-        seconds = validate(settings_of(config) | changes, whole=False).train.seconds
+        stored = settings_of(config)
+        wished = validate(stored | changes, whole=False)
+        if settings_of(wished) == stored:
+            return replace(self, asked=asked), config
+        steps, seconds = wished.train.steps, wished.train.seconds
         if seconds and seconds != train.seconds and "train.steps" not in changes:
             asked.pop("train.steps", None)
             if not (train.seconds and "train.steps" in measured):
                 raise SfbdError(
                     "this run was not fitted to a --time: give --steps to change its length"
                 )
-            steps = max(1, round(measured["train.steps"] * seconds / train.seconds))
-            measured["train.steps"] = min(steps, sizing.most_steps(config, pool))
+            steps = round(measured["train.steps"] * seconds / train.seconds)
+            # A time that is already used up ends the run where it is.
+            steps = measured["train.steps"] = max(1, step, min(steps, most_steps(wished, pool)))
+        kept = {key: stored[key] for key in stored if key not in FOLLOW_THE_LENGTH}
+        kept |= {key: asked[key] for key in asked if key in FOLLOW_THE_LENGTH} | changes
+        kept["train.steps"] = steps
+        usual = resolve(kept, pool, machine, {}).train.pretrain_steps
+        # The run stays in the phase that it is in.
+        pretraining = step < train.pretrain_steps
+        kept["train.pretrain_steps"] = max(step, usual) if pretraining else train.pretrain_steps
+        inherited = {key: self.start[key] for key in self.start if key == "sample.boost"}
         request = replace(self, asked=asked, measured=measured)
-        stored = settings_of(config)
-        kept = {key: stored[key] for key in stored if key.startswith(FIXED_FOR_A_RUN)}
-        kept["train.steps"] = train.steps
-        if step >= train.pretrain_steps:  # The run stays in the phase that it is in.
-            kept["train.pretrain_steps"] = train.pretrain_steps
-        before, after = (
-            settings_of(resolve(kept | one.measured | one.asked, pool, machine, {}))
-            for one in (self, request)
-        )
-        moved = {key: after[key] for key in after if after[key] != before[key]}
-        if "train.pretrain_steps" in moved:
-            moved["train.pretrain_steps"] = max(step, moved["train.pretrain_steps"])
-        return request, validate(stored | moved | changes)
+        return request, resolve(kept, pool, machine, inherited)

@@ -21,34 +21,23 @@ from sfbd.data.symmetry import find_symmetry
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_MESSAGE_BYTES
 from sfbd.training import sizing
+from sfbd.training.budget import most_steps
+from sfbd.training.mixture import CACHED, Mixture
+
+FOLLOW_THE_LENGTH = (
+    *("train.pretrain_steps", "train.warmup_steps", "train.learning_rate"),
+    *("train.muon_learning_rate", "flow.gamma", "flow.gamma_initial", "flow.gamma_ceiling"),
+    *("denoise.boost", "sample.boost", "eval.every", "eval.samples"),
+)
+"""The defaults that are fitted anew when a resume changes a setting."""
 
 _PRETRAIN_SHARE = 0.4
-_TURNOVERS = 1.5, 3
-"""How many times adaptive γ replaces the cache over a run, at γ₀ and at Γ."""
-_USES_FOR_TURNOVERS = 14
-"""A cache that training reads less often is renewed less: denoising would be most of the work."""
-_STEPS_AT_FULL_RATE, _LOWEST_RATE = 4200, 0.25
-"""A longer run is held back by its gradients' noise, so it takes smaller steps."""
 _SCARCE_CLEAN = 200
 """Up to this many clean images, jitter is for every use of one. Beyond, it fades."""
-_MOST_DETAIL_WEIGHT, _USES_OF_A_VIEW = 0.95, 600
-"""Clean images teach detail better than the cache, until the network learns them by heart."""
-_MARKED_DETAIL_WEIGHTS = 0.2, 0.8
-"""Below, the clean images are too rare to stand for what is sampled. Above, the cache is."""
-_HEAVY_NOISE = 0.4
-"""Under lighter noise the cache keeps more of the detail, and takes more of that share."""
-_LAST_DENOISING_LEVEL = 0.05
-"""As a share of the lowest σ_n."""
-_BOOSTED_PIXELS = 140e6
-"""A network that has seen fewer errs towards the Gaussian. Boosting a better one adds grain."""
-_LAST_LEVEL_WITH_NO_CLEAN = 0.2
-_SFBD_ROUNDS = 4
-_ACTIVATION_BYTES, _PATCHED_ACTIVATION_BYTES = 512, 192
-"""What a 16-bit pass keeps for each value of the finest level, in each family's deepest network."""
-_WORKER_BYTES = 2e9
-_EVALUATIONS = 8
-_EVALUATION_SHARE = 0.1
+_BOOST = 0.15
+_EVALUATIONS, _EVALUATION_SHARE = 8, 0.1
 """Passes of the network for evaluations, for each image trained on: about 3% of the time."""
+_SFBD_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -77,17 +66,27 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
     for key in asked.keys() & start.keys() - {"network.dropout"}:
         if asked[key] != start[key] and not key.startswith("sample."):
             raise SfbdError(f"{key} is fixed by --init, at {start[key]}")
-    preset = read_preset(str(asked.get("preset", "finetune" if start else "auto"))) | start
-    fitted: Settings = {}
+    preset = read_preset(str(asked.get("preset", "finetune" if start else "auto")))
+    given = preset | {key: start[key] for key in start if key != "sample.boost"} | asked
+    settings = Settings()
 
     def so_far() -> Config:
         """Rules between settings wait until all are known."""
-        return validate(fitted | preset | asked, whole=False)
+        return validate(settings | given, whole=False)
 
     # Each stage sees what those before it chose.
-    for stage in (_for_images, _for_width, _for_network, _for_steps, _for_length, _for_rates):
-        fitted |= stage(so_far(), pool, machine)
-    return validate(fitted | preset | _required(so_far(), asked, pool) | asked)
+    settings |= _for_images(so_far(), pool, machine)
+    settings["network.width"] = sizing.width_for(so_far(), pool, math.inf if machine.gpu else 0)
+    settings |= sizing.shape_of_network(max(pool.shape[1:]), so_far().network.width)
+    if so_far().network.kind != "spectral" or "network.multipliers" in given:
+        del settings["network.attention"]  # Its cost grows with the square of the level's pixels.
+    settings |= _for_network(so_far(), pool, machine)
+    usual = sizing.GPU_IMAGES if machine.gpu else sizing.CPU_IMAGES
+    settings["train.steps"] = min(usual // so_far().train.batch_size, most_steps(so_far(), pool))
+    settings |= _for_length(so_far(), machine, pool, start.get("sample.boost", math.inf))
+    given |= _required(so_far(), preset, pool) | asked
+    settings |= _for_refresh(so_far(), pool, given)
+    return validate(settings | given)
 
 
 def largest_task(shape: tuple[int, int, int]) -> int:
@@ -95,74 +94,45 @@ def largest_task(shape: tuple[int, int, int]) -> int:
     return (MAX_MESSAGE_BYTES - 1024) // (2 * math.prod(shape) + 16)
 
 
-def _contrast(config: Config) -> float:
-    """Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data."""
-    return min(1.0, 2 * config.scale.sigma_data)
-
-
 def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
-    clean, private, sigma = len(pool.clean), pool.private, pool.noise_levels[0]
-    teachers = pool.teachers(config.method)
-    symmetry = find_symmetry(teachers)
-    if symmetry == "turns" and config.network.kind != "spectral":
-        symmetry = "mirror"  # The others cannot be told of a turn.
-    fitted: Settings = {
+    clean, teachers = len(pool.clean), pool.teachers(config.method)
+    # Only the default network can be told of a turn, or of jitter.
+    told, symmetry = config.network.kind == "spectral", find_symmetry(teachers)
+    return {
         "scale.mean": teachers.scale.mean,
         "scale.sigma_data": teachers.scale.sigma_data,
-        "train.symmetry": symmetry,
-        "train.jitter": round(min(1.0, _SCARCE_CLEAN / clean), 4) if clean else 0.0,
-        "flow.clean_weight": round(clean / (clean + private), 6),
+        "train.symmetry": symmetry if told or symmetry == "none" else "mirror",
+        "train.jitter": round(min(1.0, _SCARCE_CLEAN / clean), 4) if told and clean else 0.0,
+        "flow.clean_weight": round(clean / (clean + pool.private), 6),
         "flow.pacing": "exact" if machine.own_workers else "async",
         # On a CPU the services take turns. A GPU trains on while the host passes the weights.
         "flow.lag": 0 if machine.shares_device and not machine.gpu else 1,
-        "denoise.sigma_min": float(f"{_LAST_DENOISING_LEVEL * sigma:.3g}"),
+        "denoise.sigma_min": float(f"{pool.noise_levels[0] / 20:.3g}"),
         # The method `clean` trains on no private image.
         "privacy.unseen": 0 if config.method == "clean" else pool.default_unseen,
-        "privacy.private_share": sizing.private_share(config, pool),
         "checkpoint.every_seconds": 300 if machine.gpu else 60,
     }
-    if symmetry == "turns":  # Eight views of each image are enough, and distort nothing.
-        fitted |= {"train.jitter_zoom": 0.0, "train.jitter_contrast": 0.0}
-    return fitted
-
-
-def _for_width(config: Config, pool: Pool, machine: Machine) -> Settings:
-    return {"network.width": sizing.width_for(config, pool, math.inf if machine.gpu else 0)}
 
 
 def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
-    network, side, pixels = config.network, max(pool.shape[1:]), math.prod(pool.shape[1:])
-    patched = network.kind in ("spectral", "compact")
-    pixels_a_pass = 1 << ((19 if patched else 17) if machine.gpu else (17 if patched else 14))
+    network, side, contrast = config.network, max(pool.shape[1:]), config.scale.contrast
     # Averaging pixels averages their noise, so a larger image keeps its shapes to a higher σ.
-    larger, contrast = max(1.0, side / 32), _contrast(config)
+    larger = max(1.0, side / 32)
     doublings = math.log2(larger)
-    fitted = sizing.shape_of_network(side, network.width) | {
-        "train.batch_size": sizing.batch_for(network.width, machine.gpu),
-        "train.micro_batch": max(1, pixels_a_pass // pixels),
-        "flow.task_size": max(1, min(256, (1 << (19 if patched else 17)) // pixels)),
+    fitted: Settings = {
+        "train.batch_size": max(32 * machine.ranks, 2 * network.width * machine.gpu),
+        "train.micro_batch": sizing.micro_batch(
+            config, pool, machine.gpu, machine.free_bytes, machine.shares_device
+        ),
+        "flow.task_size": min(256, sizing.micro_batch(config, pool, gpu=True)),
         "train.log_sigma_mean": round(
             -0.8 + math.log(contrast) + 0.52 * (doublings + min(1, doublings)), 3
         ),
         "train.log_sigma_std": round(1.3 + 0.15 * max(0, doublings - 1), 3),
-        # Just above σ_n their lesson is faint, and it takes a larger image's pixels to hear it.
-        "flow.handover": round(2 - 0.7 * min(1, doublings), 3),
-        "sample.sigma_min": round(0.03 * contrast, 5),
+        "sample.sigma_min": round(0.06 * contrast, 5),
         "sample.sigma_max": round(20 * contrast * larger, 3),
         "sample.guidance_sigma": round(0.5 * contrast * larger, 3),
     }
-    if machine.free_bytes is not None:
-        patch = network.patch if "patch" in network.model_fields_set else fitted["network.patch"]
-        # A diffusers network's width is not among our settings. Most have 128 channels.
-        width = 128 if network.kind == "diffusers" else network.width
-        each = _PATCHED_ACTIVATION_BYTES / patch**2 if patched else _ACTIVATION_BYTES
-        needed = width * pixels * each * (2 if config.train.precision == "float32" else 1)
-        # The other half is for the weights, their copies, and the kernels' scratch space.
-        room = (machine.free_bytes - _WORKER_BYTES * machine.shares_device) / 2
-        most = 2 ** int(math.log2(max(1, room / needed)))
-        fitted["train.micro_batch"] = most
-    if network.kind != "spectral" or "multipliers" in network.model_fields_set:
-        del fitted["network.attention"]  # Its cost grows with the square of the level's pixels.
     if network.kind == "diffusers":
         # A network that predicts the noise has its errors multiplied by σ. So it is trained at
         # high levels more often, and sampled from no higher than the image's size needs.
@@ -170,96 +140,66 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
     return fitted
 
 
-def _for_steps(config: Config, pool: Pool, machine: Machine) -> Settings:
-    images = sizing.images_for(config, pool, machine.gpu)
-    return {"train.steps": math.ceil(images / config.train.batch_size)}
-
-
-def _for_length(config: Config, pool: Pool, machine: Machine) -> Settings:
-    train, flow, sample = config.train, config.flow, config.sample
+def _for_length(config: Config, machine: Machine, pool: Pool, inherited_boost: float) -> Settings:
+    train = config.train
     pretrain_steps = 0 if config.method == "clean" else round(train.steps * _PRETRAIN_SHARE)
-    if "pretrain_steps" in train.model_fields_set:
-        pretrain_steps = train.pretrain_steps
-    online_steps, round_steps = max(1, train.steps - pretrain_steps), flow.round_steps
-    # Under exact pacing each round sends the weights, which takes as long as many steps on a GPU.
-    slow_rounds = machine.gpu and machine.own_workers and flow.gamma == "auto"
-    if slow_rounds and "round_steps" not in flow.model_fields_set:
-        round_steps *= min(10, max(1, online_steps // 400))
-    detail_weight = _detail_weight(config, pool)
-    uses = (1 - detail_weight) * train.steps * train.batch_size / pool.private
-    afforded = min(1.0, max(0.01, uses / _USES_FOR_TURNOVERS))
-    initial, ceiling = (
-        min(0.25, float(f"{afforded * count * round_steps / online_steps:.2g}"))
-        for count in _TURNOVERS
-    )
-    # Where only one of the two was given, the other makes room for it.
-    if "gamma_initial" in flow.model_fields_set:
-        ceiling = max(ceiling, flow.gamma_initial)
-    if "gamma_ceiling" in flow.model_fields_set:
-        initial = min(initial, flow.gamma_ceiling)
     every = min(2000, 100 * math.ceil(train.steps / _EVALUATIONS / 100))
     passes = _EVALUATION_SHARE * min(every, train.steps) * train.batch_size
-    samples = int(passes / sizing.passes_of(sample))
-    pixels = train.steps * train.batch_size * math.prod(pool.shape[1:])
-    spectral, (least, most) = config.network.kind == "spectral", _MARKED_DETAIL_WEIGHTS
-    green = min(1.0, _BOOSTED_PIXELS / pixels) * spectral
-    marks = spectral and config.has_cache and not train.augment
-    return {
-        "sample.boost": round(1 + 0.1 * green, 3),
-        "denoise.boost": round(1 + 0.15 * green, 3),
+    fitted: Settings = {
         "train.pretrain_steps": pretrain_steps,
-        "flow.round_steps": round_steps,
-        "flow.detail_weight": detail_weight,
-        "flow.mark_cached": marks and len(pool.clean) > 0 and least <= detail_weight <= most,
+        "eval.every": every,
+        "eval.samples": max(2, min(int(passes / sizing.passes_of(config.sample)), 1000)),
+    }
+    if machine.gpu and machine.own_workers:
+        # Under exact pacing each round sends the weights, which takes as long as many steps.
+        fitted["flow.round_steps"] = 20 * min(10, max(1, (train.steps - pretrain_steps) // 400))
+    if config.network.kind != "spectral":
+        return fitted
+    # A network that has seen little errs towards the Gaussian. Boosting a better one adds grain.
+    seen = train.steps * train.batch_size * math.prod(pool.shape[1:]) / 32**2
+    boost = round(min(inherited_boost, 1 + _BOOST * min(1.0, sizing.CPU_IMAGES / seen)), 3)
+    # A longer run is held back by its gradients' noise, so it takes smaller steps.
+    share = min(1.0, max(0.25, (sizing.CPU_IMAGES / 32 / train.steps) ** 0.75))
+    return fitted | {
+        "sample.boost": boost,
+        "denoise.boost": boost,
+        "train.learning_rate": round(0.004 * share, 5),
+        # Wider layers have more inputs to add up.
+        "train.muon_learning_rate": round(0.02 * (32 / config.network.width) ** 0.5 * share, 4),
+    }
+
+
+def _for_refresh(config: Config, pool: Pool, given: Settings) -> Settings:
+    """A slot that is read n times is renewed √n times: more often, denoising would be most work."""
+    train = config.train
+    reads = Mixture(config, pool).totals()[CACHED] / pool.private
+    rounds = max(1.0, (train.steps - train.pretrain_steps) / config.flow.round_steps)
+    usual = min(0.25, float(f"{max(1e-6, math.sqrt(reads) / rounds):.2g}"))
+    initial: float = given.get("flow.gamma_initial", min(usual, given.get("flow.gamma_ceiling", 1)))
+    return {
         "flow.gamma": "auto" if len(pool.clean) >= 2 else initial,  # KID needs two.
         "flow.gamma_initial": initial,
-        "flow.gamma_ceiling": ceiling,
-        "eval.every": every,
-        "eval.samples": max(2, min(samples, 1000)),
+        "flow.gamma_ceiling": min(1.0, 2 * initial),
     }
 
 
-def _detail_weight(config: Config, pool: Pool) -> float:
-    train = config.train
-    if "detail_weight" in config.flow.model_fields_set:
-        return config.flow.detail_weight
-    views = len(pool.clean) * max(2, sizing.VIEWS[train.symmetry])  # Jitter mirrors them.
-    bearable = _USES_OF_A_VIEW * views / (train.steps * train.batch_size)
-    erased = min(1.0, float(pool.noisy.sigmas.mean()) / _HEAVY_NOISE / _contrast(config))
-    return round(erased * min(_MOST_DETAIL_WEIGHT, bearable), 3)
-
-
-def _for_rates(config: Config, pool: Pool, machine: Machine) -> Settings:
-    if config.network.kind != "spectral":
-        return {}
-    share = min(1.0, max(_LOWEST_RATE, (_STEPS_AT_FULL_RATE / config.train.steps) ** 0.75))
-    # Wider layers have more inputs to add up.
-    muon = 0.02 * (32 / config.network.width) ** 0.5
-    return {
-        "train.learning_rate": round(0.004 * share, 5),
-        "train.muon_learning_rate": round(muon * share, 4),
-    }
-
-
-def _required(config: Config, asked: Settings, pool: Pool) -> Settings:
+def _required(config: Config, preset: Settings, pool: Pool) -> Settings:
     """What no preset can know."""
-    train, sigma, required = config.train, pool.noise_levels[0], Settings()
-    longest_warmup = train.steps // 4
+    train, sigma, contrast = config.train, pool.noise_levels[0], config.scale.contrast
+    required, longest_warmup = Settings(), train.steps // 4
     if config.method == "sfbd":
         length = math.ceil(max(1, train.steps - train.pretrain_steps) / _SFBD_ROUNDS)
-        length = config.flow.round_steps if "flow.round_steps" in asked else length
         required |= {"flow.gamma": 1, "flow.pacing": "exact", "flow.lag": 0}
         required["flow.round_steps"] = length
         longest_warmup = length // 4  # Each round has a new optimiser.
     required["train.warmup_steps"] = min(train.warmup_steps, longest_warmup)
-    preset, contrast = read_preset(config.preset), _contrast(config)
     if "train.log_sigma_mean" in preset:
         required["train.log_sigma_mean"] = round(train.log_sigma_mean + math.log(contrast), 3)
     if "sample.sigma_min" in preset:
         required["sample.sigma_min"] = round(preset["sample.sigma_min"] * contrast, 5)
     if not len(pool.clean):  # Below σ_n the cache was the only teacher, and it holds grain.
         last = required.get("sample.sigma_min", config.sample.sigma_min)
-        required["sample.sigma_min"] = max(last, min(sigma, _LAST_LEVEL_WITH_NO_CLEAN * contrast))
+        required["sample.sigma_min"] = max(last, min(sigma, 0.2 * contrast))
     if config.method == "ambient" and not len(pool.clean):  # Nothing teaches it below σ_n.
         required |= {"sample.sigma_min": sigma, "denoise.sigma_min": sigma}
     return required

@@ -8,19 +8,15 @@ from sfbd.config.schema import Config, Solver
 from sfbd.config.settings import Settings
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
+from sfbd.training.budget import VIEWS
 
 WIDTHS = (32, 48, 64, 96, 128, 192)
-VIEWS = {"none": 1, "mirror": 2, "turns": 8}
-"""Of one image, under each symmetry."""
-_MULTIPLIERS = (1, 2, 3, 4)
-_COARSEST_SIDE = 8
-_CPU_IMAGES, _GPU_IMAGES = 4200 * 32, 200_000_000
+CPU_IMAGES, GPU_IMAGES = 4200 * 32, 200_000_000
+"""The length of a run that is given none, unless its budgets end it sooner."""
 _IMAGES_WORTH_COMPILING = 2_000_000
-_FEWEST_IMAGES, _FEWEST_WITH_NO_CLEAN = 2000 * 32, 250 * 32
-_ENOUGH_CLEAN = 20
-"""To stand in for private images. Fewer would be all that the model drew."""
-_IMAGES_A_USE, _USES = 60, (12, 2000)
-"""The leak grows with the uses of each image, and falls with their number."""
+_ACTIVATION_BYTES, _PATCHED_ACTIVATION_BYTES = 512, 192
+"""What a 16-bit pass keeps for each value of the finest level, in each family's deepest network."""
+_WORKER_BYTES = 2e9
 
 _FEWEST_TIMED_STEPS = 20
 _STARTING_SECONDS = 8.0
@@ -40,13 +36,13 @@ class Pace(NamedTuple):
 def shape_of_network(side: int, width: int) -> Settings:
     """Levels down to about 8 x 8, so that the network sees whole images at any size."""
     patch = 2 if side <= 128 else 4
-    levels = max(2, 1 + math.ceil(math.log2(side / patch / _COARSEST_SIDE)))
+    levels = max(2, 1 + math.ceil(math.log2(side / patch / 8)))
     depth = 1 + (width >= 96)
     # Fine levels cost the most and are learnt soonest. Shapes are decided at the coarsest.
     blocks = [depth] * (levels - 1) + [2 * depth + 2 * (levels > 2)]
     return {
         "network.patch": patch,
-        "network.multipliers": [_MULTIPLIERS[min(level, 3)] for level in range(levels)],
+        "network.multipliers": [min(level + 1, 4) for level in range(levels)],
         "network.blocks": blocks,
         "network.attention": levels > 2,
     }
@@ -59,48 +55,34 @@ def narrowest(side: int) -> int:
 
 def width_for(config: Config, pool: Pool, images: float) -> int:
     """The widest network that `images` are enough to train, and that will not memorise."""
-    views = len(pool.teachers(config.method)) * VIEWS[config.train.symmetry]
+    people = len(pool.clean) if config.method == "clean" else pool.people
+    views = people * VIEWS[config.train.symmetry]
     fits = (w for w in WIDTHS if images >= 250 * w**2 and views >= 8 * w**2)
     return max([narrowest(max(pool.shape[1:])), *fits])
 
 
-def batch_for(width: int, gpu: bool) -> int:
-    return 32 if not gpu else 64 if width < 96 else 256
+def micro_batch(
+    config: Config, pool: Pool, gpu: bool, free_bytes: int | None = None, shared: bool = False
+) -> int:
+    """Images in one pass: as many as fit a GPU's free memory, or else a cautious number."""
+    network, pixels = config.network, math.prod(pool.shape[1:])
+    patched = network.kind in ("spectral", "compact")
+    if free_bytes is None:
+        return max(
+            1, (1 << ((19 if patched else 17) if gpu else (17 if patched else 14))) // pixels
+        )
+    # A diffusers network's width is not among our settings. Most have 128 channels.
+    width = 128 if network.kind == "diffusers" else network.width
+    each = _PATCHED_ACTIVATION_BYTES / network.patch**2 if patched else _ACTIVATION_BYTES
+    needed = width * pixels * each * (2 if config.train.precision == "float32" else 1)
+    # The other half is for the weights, their copies, and the kernels' scratch space.
+    room = (free_bytes - _WORKER_BYTES * shared) / 2
+    return 2 ** int(math.log2(max(1, room / needed)))
 
 
 def worth_compiling(config: Config) -> bool:
     """On a GPU. The paper's network takes minutes to compile."""
     return config.train.steps * config.train.batch_size >= _IMAGES_WORTH_COMPILING
-
-
-def images_for(config: Config, pool: Pool, gpu: bool) -> int:
-    """How many images a run sees when it is given no length."""
-    return min(_GPU_IMAGES if gpu else _CPU_IMAGES, most_images(config, pool))
-
-
-def most_images(config: Config, pool: Pool) -> int:
-    """Past this, more training would teach the model which images it was given."""
-    fewest = _FEWEST_IMAGES if len(pool.clean) >= _ENOUGH_CLEAN else _FEWEST_WITH_NO_CLEAN
-    return max(fewest, _safe_images(config, pool))
-
-
-def most_steps(config: Config, pool: Pool) -> int:
-    return math.ceil(most_images(config, pool) / config.train.batch_size)
-
-
-def private_share(config: Config, pool: Pool) -> float:
-    """A small set cannot safely fill even the shortest run, so clean images make up the rest."""
-    if config.privacy.limit == 1 or len(pool.clean) < _ENOUGH_CLEAN:
-        return 1.0
-    return min(1.0, round(_safe_images(config, pool) / _FEWEST_IMAGES, 4))
-
-
-def _safe_images(config: Config, pool: Pool) -> int:
-    count = len(pool.clean) if config.method == "clean" else pool.private
-    fewest, most = _USES
-    if config.privacy.limit == 1:
-        return most * count
-    return count * min(max(count // _IMAGES_A_USE, fewest), most)
 
 
 def planned_tests(config: Config, noisy: int) -> int:

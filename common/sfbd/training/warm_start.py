@@ -9,6 +9,8 @@ from torch import Tensor
 
 from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, flatten
+from sfbd.data.pool import Pool
+from sfbd.data.spectrum import fit_spectrum
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelFiles
 from sfbd.model.record import Ancestor, Verdict
@@ -69,3 +71,11 @@ def unrecorded(config: Config) -> tuple[Ancestor, ...]:
     """The ancestors of a run of format 1 or 2, which kept no note of them."""
     verdict = None if config.network.kind == "diffusers" else Verdict.NOT_MEASURED
     return (Ancestor(origin="a model of unrecorded origin", verdict=verdict),) * bool(config.init)
+
+
+def first_weights(config: Config, pool: Pool, start: Start | None) -> dict[str, Tensor] | None:
+    if start:  # Its network was trained around its own spectrum.
+        return start.weights_for(pool.classes)
+    if config.network.kind != "spectral":
+        return None
+    return fit_spectrum(pool, config.method)._asdict()

@@ -216,4 +216,5 @@ def _print_plan(
     print(*toml_lines(job.config), sep="\n")
     print(f"# images: {len(job.pool.noisy):,} noisy and {len(job.pool.clean):,} clean")
     print(f"# held out for the membership test: {len(job.pool.unseen):,} more")
+    print(f"# trains on: {job.mixture.describe()}")
     print(f"# parameters: {job.count_parameters():,}")

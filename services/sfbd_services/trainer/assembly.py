@@ -76,7 +76,7 @@ def assemble(
     denoising = Board[Denoised](Role.DENOISER, config.flow, inbox, troubles, own)
     evaluation = Board[EvalResult](Role.EVALUATOR, config.flow, inbox, troubles, own)
     publisher = Publisher(job.spec, learner.ema_on_device, [denoising, evaluation])
-    journal = Journal(config, folder, bulletin, troubles)
+    journal = Journal(config, job.mixture.describe(), folder, bulletin, troubles)
 
     # The training thread's state.
     progress, flow = Progress(), config.flow

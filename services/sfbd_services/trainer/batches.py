@@ -6,10 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 from torch import Tensor
 
-from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
 from sfbd.training.batch import Batch, read_batch
-from sfbd.training.batch_plan import plan_step
+from sfbd.training.batch_plan import Planner
 from sfbd_services.cache.base import Cache
 from sfbd_services.trainer.ranks import Ranks
 
@@ -19,8 +18,8 @@ _PREFETCH_STEPS = 4
 class Batches:
     """This rank's share of each step's batch. A batch depends only on the seed and the step."""
 
-    def __init__(self, config: Config, pool: Pool, cache: Cache | None, ranks: Ranks) -> None:
-        self._config, self._pool, self._cache, self._ranks = config, pool, cache, ranks
+    def __init__(self, planner: Planner, pool: Pool, cache: Cache | None, ranks: Ranks) -> None:
+        self._planner, self._pool, self._cache, self._ranks = planner, pool, cache, ranks
         self._fetcher = ThreadPoolExecutor(1, "prefetch")
         self._ahead: deque[Future[Batch]] = deque()
 
@@ -40,7 +39,7 @@ class Batches:
 
     def _fetch(self, step: int) -> Batch:
         ranks = self._ranks
-        plan = plan_step(self._config, self._pool, step).share(ranks.rank, ranks.size)
+        plan = self._planner.plan(step).share(ranks.rank, ranks.size)
         batch = read_batch(plan, self._pool, self._cache)
         if ranks.device.type == "cuda":
             with torch.cuda.device(ranks.device):

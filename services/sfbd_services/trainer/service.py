@@ -18,6 +18,7 @@ from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.memory import keep_freed_memory
 from sfbd.model.record import Verdict
 from sfbd.training.algorithm import Following, online_sfbd
+from sfbd.training.batch_plan import Planner
 from sfbd.training.learner import Learner
 from sfbd.training.pace import measure_link, measure_pace
 from sfbd.training.resolve import Machine
@@ -131,7 +132,8 @@ def _train(
     config, train = job.config, job.config.train
     rounds = Rounds(train.pretrain_steps, config.flow.round_steps) if config.has_cache else None
     learner.start()
-    with closing(Batches(config, job.pool, lead.cache if lead else shared, ranks)) as batches:
+    planner = Planner(config, job.pool, job.start)
+    with closing(Batches(planner, job.pool, lead.cache if lead else shared, ranks)) as batches:
         lockstep = Lockstep(learner, batches, ranks, shared, stopping, lead.hooks if lead else None)
         with lockstep.until_stopped():
             if lead and step < train.steps:

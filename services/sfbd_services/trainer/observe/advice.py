@@ -59,10 +59,7 @@ def advice(status: Status, config: Config, recent: Recent, own_workers: bool) ->
         if drift < -_DRIFT_TO_WARN:
             yield "the cache is losing fine detail: raise denoise.levels"
         if status.copy_rate > _COPY_RATE_TO_WARN:
-            yield (
-                f"{status.copy_rate:.0%} of samples copy a clean image: "
-                "lower flow.detail_weight and flow.clean_weight"
-            )
+            yield (f"{status.copy_rate:.0%} of samples copy a clean image: lower train.clean_uses")
 
 
 def _on_denoisers(

@@ -29,11 +29,16 @@ class Journal:
     """A full disk costs history, never the run."""
 
     def __init__(
-        self, config: Config, folder: OwnFolder, bulletin: Bulletin, troubles: Troubles
+        self,
+        config: Config,
+        sources: str,
+        folder: OwnFolder,
+        bulletin: Bulletin,
+        troubles: Troubles,
     ) -> None:
         self._config, self._folder, self._bulletin = config, folder, bulletin
         self._troubles, self._name = troubles, folder.path.resolve().name
-        self._next_step = 0
+        self._next_step, self._sources = 0, sources
         self._history = History(folder.metrics)
 
     @contextmanager
@@ -69,7 +74,8 @@ class Journal:
         with self._best_effort():
             write_file(self._folder.status, json.dumps(status).encode())
             self._history.catch_up()
-            text = page(self._name, status, self._history, self._preview, toml_lines(self._config))
+            settings = toml_lines(self._config)
+            text = page(self._name, status, self._history, self._preview, settings, self._sources)
             write_file(self._folder.report, text.encode(errors="replace"))
 
     def _preview(self, step: int) -> Place:

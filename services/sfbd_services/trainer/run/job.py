@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,16 @@ from sfbd.config.schema import Config
 from sfbd.config.settings import Settings, settings_of, validate
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pool import Pool
-from sfbd.data.spectrum import fit_spectrum
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelSpec
 from sfbd.model.record import Ancestor
 from sfbd.privacy.guard import check_testable
+from sfbd.training.budget import most_steps
+from sfbd.training.mixture import Mixture, Used
 from sfbd.training.request import FIXED_FOR_A_RUN, Measure, Request
 from sfbd.training.resolve import Machine, largest_task
-from sfbd.training.sizing import most_steps
-from sfbd.training.warm_start import Start, read_start
+from sfbd.training.warm_start import first_weights, read_start
 from sfbd_services.trainer.run.checkpoint import Checkpoint, newest_checkpoint
 from sfbd_services.trainer.run.run_folder import RunFolder
 
@@ -38,10 +38,15 @@ class Job:
     checkpoint: Checkpoint | None = None
     init: dict[str, Tensor] | None = None
     ancestors: tuple[Ancestor, ...] = ()
+    start: Used = field(default_factory=Used)
 
     @property
     def spec(self) -> ModelSpec:
         return ModelSpec.of(self.config, self.pool)
+
+    @property
+    def mixture(self) -> Mixture:
+        return Mixture(self.config, self.pool, self.start)
 
     def count_parameters(self) -> int:
         spec = self.spec
@@ -53,6 +58,7 @@ class Job:
         return {
             "settings": settings_of(self.config),
             "request": asdict(self.request),
+            "start": self.start,
             "datasets": self.pool.fingerprints,
             "by_person": self.pool.by_person,
         }
@@ -70,21 +76,19 @@ def plan_job(
     if folder and checkpoint:
         job = _resumed(pool, checkpoint, asked, machine, f"the run in {folder.path}")
         _check_workable(job.config, job.pool, machine)
-        return job
+        return _explained(job)
     start = read_start(str(asked["init"]), pool.shape) if asked.get("init") else None
     request = Request(asked, start.settings if start else {})
     _check_workable(request.resolve(pool, machine), pool, machine)
     request = request.fitted_to_time(pool, machine, measure)
     config = request.resolve(pool, machine)
-    if request.measured and config.train.steps >= most_steps(config, pool):
-        log.info(
-            "the run will end before its --time: more would teach it which images it was given"
-        )
     if "method" in request.measured:
         log.info("--time is too short to denoise every image, so the method is ambient")
     pool = _arranged(pool, config)
     ancestors = start.ancestors if start else ()
-    return Job(config, pool, request, None, _first_weights(config, pool, start), ancestors)
+    return _explained(
+        Job(config, pool, request, None, first_weights(config, pool, start), ancestors)
+    )
 
 
 def rebuild_job(pool: Pool, identity: dict[str, Any], owner: str) -> Job:
@@ -92,7 +96,8 @@ def rebuild_job(pool: Pool, identity: dict[str, Any], owner: str) -> Job:
         raise SfbdError(f"{owner} has different datasets from those given: give another --out")
     stored = migrated(identity)
     config = validate(stored["settings"])
-    return Job(config, _arranged(pool, config, stored["by_person"]), Request(**stored["request"]))
+    pool = _arranged(pool, config, stored["by_person"])
+    return Job(config, pool, Request(**stored["request"]), start=Used(*stored["start"]))
 
 
 def _resumed(
@@ -110,24 +115,40 @@ def _resumed(
                 f"{owner} has {key} = {before[key]}, which cannot change to {wished[key]}: "
                 "give another --out"
             )
-    if wished["train.steps"] >= step:
-        request, config = stored.request.changed(asked, stored.config, step, pool, machine)
-        if config.train.steps >= step:
-            return Job(config, stored.pool, request, checkpoint)
-    raise SfbdError(f"{owner} has already taken {step} steps")
+    if wished["train.steps"] < step:
+        raise SfbdError(f"{owner} has already taken {step} steps")
+    request, config = stored.request.changed(asked, stored.config, step, pool, machine)
+    if request.measured and (config.train.seconds or 0) > before["train.seconds"]:
+        skipped = "--time was too short to denoise every image" * ("method" in request.measured)
+        log.info(
+            "the run keeps the network's width, and the method %s, that it began with%s. "
+            "A new --out would fit them to this --time",
+            config.method,
+            f": its first {skipped}" * bool(skipped),
+        )
+    # What is left of the budgets is spread over what is left of the run.
+    start = stored.start if config == stored.config else stored.mixture.used(step)
+    return Job(config, stored.pool, request, checkpoint, start=start)
+
+
+def _explained(job: Job) -> Job:
+    config = job.config
+    if job.request.measured and config.train.steps == most_steps(config, job.pool):
+        log.info("the run will end before its --time: more would teach it who took part")
+    if config.privacy.limit < 1 and (overrun := job.mixture.overrun()) > 1:
+        log.warning(
+            "%d steps use each person %.1f times as often as is known to be safe, so the "
+            "membership test may end the run: --steps %d would keep to the budget",
+            config.train.steps,
+            overrun,
+            most_steps(config, job.pool),
+        )
+    return job
 
 
 def _arranged(pool: Pool, config: Config, by_person: bool = True) -> Pool:
     unseen = config.privacy.unseen
     return pool.arranged(conditional=config.conditional, unseen=unseen, by_person=by_person)
-
-
-def _first_weights(config: Config, pool: Pool, start: Start | None) -> dict[str, Tensor] | None:
-    if start:  # Its network was trained around its own spectrum.
-        return start.weights_for(pool.classes)
-    if config.network.kind != "spectral":
-        return None
-    return fit_spectrum(pool, config.method)._asdict()
 
 
 def _check_workable(config: Config, pool: Pool, machine: Machine) -> None:
@@ -139,7 +160,6 @@ def _check_workable(config: Config, pool: Pool, machine: Machine) -> None:
             (config.method == "clean", "--method clean"),
             (train.pretrain == "clean", "train.pretrain = clean"),
             (config.flow.clean_weight > 0, "flow.clean_weight above 0"),
-            (config.flow.detail_weight > 0, "flow.detail_weight above 0"),
         ):
             if needs_clean:
                 raise SfbdError(f"{setting} needs clean images, and the dataset has none")

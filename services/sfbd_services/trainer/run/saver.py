@@ -113,7 +113,8 @@ class Saver:
             return
         spec = job.spec.model_copy(update={"privacy": record})
         files = ModelFiles.encode(spec, weights)
-        card = model_card(job.config, job.pool, step, snapshot.figures, spec, files.weights)
+        figures, sources = snapshot.figures, job.mixture.describe()
+        card = model_card(job.config, job.pool, step, figures, spec, files.weights, sources)
         write_model(folder.model, files, card)
         if record.verdict == Verdict.FAIL:
             withdraw_model(folder.model, folder.withdrawn, files, card)
