@@ -1,4 +1,4 @@
-"""python -m benchmarks.quality --cells SOURCE [--only PATTERN...] [--seeds N] [--out DIR]
+"""python -m benchmarks.quality --cells SOURCE --chests SOURCE [--only PATTERN...] [--out DIR]
 
 Each run is kept in DIR, so the command can be stopped and given again.
 """
@@ -34,9 +34,7 @@ def main() -> None:
     missing: dict[Path, tuple[Row, int]] = {}
     for seed in range(args.seeds):
         for row in rows:
-            if (row.headline or not seed) and not (
-                file := figures_file(args.out, row, seed)
-            ).exists():
+            if not (file := figures_file(args.out, row, seed)).exists():
                 missing.setdefault(file, (row, seed))
     os.environ["OMP_NUM_THREADS"] = str(max(1, cores // args.jobs))
     with ProcessPoolExecutor(args.jobs, get_context("spawn"), max_tasks_per_child=1) as workers:

@@ -1,6 +1,6 @@
-"""python -m benchmarks.quality.job CELLS [--size 64] [--time 15m]
+"""python -m benchmarks.quality.job SOURCE [--size 64] [--time 15m]
 
-A lab's job, with default settings: 80 clean and 5,000 noisy blood cells at σ = 0.4.
+A lab's job, with default settings: ten clean images a class, and up to 5,000 noisy ones at σ = 0.4.
 """
 
 import argparse
@@ -21,17 +21,21 @@ _TRAINING, _TEST, _CLEAN_A_CLASS, _SIGMA = 5080, 1500, 10, 0.4
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("cells", metavar="SOURCE")
+    parser.add_argument("source", metavar="SOURCE")
     parser.add_argument("--size", type=int, default=64)
     parser.add_argument("--time", default="15m")
     parser.add_argument("--out", type=Path, default=Path("runs/job"))
     args = parser.parse_args()
 
-    images, out = read(args.cells, args.size, shuffle=True), args.out / f"{args.size}-{args.time}"
-    training, test = images[:_TRAINING][::-1], images[-_TEST:]
-    is_clean = np.zeros(_TRAINING, bool)
+    images = read(args.source, args.size, shuffle=True)
+    out = args.out / f"{Path(args.source).stem}-{args.size}-{args.time}"
+    tested = np.isin(images.people, images.people[-min(_TEST, len(images.labels) // 4) :])
+    training, test = images[~tested][:_TRAINING][::-1], images[tested]
+    # A clean image is its person's only one.
+    alone = np.bincount(training.people)[training.people] == 1
+    is_clean = np.zeros(len(training.labels), bool)
     for name in set(training.labels):
-        is_clean[np.flatnonzero(training.labels == name)[:_CLEAN_A_CLASS]] = True
+        is_clean[np.flatnonzero(alone & (training.labels == name))[:_CLEAN_A_CLASS]] = True
     dataset = write_dataset(out / "dataset", training[~is_clean], _SIGMA, training[is_clean], 0)
     began = time.monotonic()
     model = sfbd.load(sfbd_services.train(dataset, out / "run", time=args.time, progress=True))
@@ -46,7 +50,13 @@ def main() -> None:
         Labelled(part.pixels, part.labels.tolist()) for part in (training[is_clean], test, training)
     )
     taught = Labelled(samples, [model.classes[i] for i in labels])
-    print("\n".join(describe(measure_utility(taught, clean, tested, originals=originals))))
+    print(
+        "\n".join(
+            describe(
+                measure_utility(taught, clean, tested, originals=originals, people=test.people)
+            )
+        )
+    )
 
 
 if __name__ == "__main__":

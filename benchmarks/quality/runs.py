@@ -28,13 +28,9 @@ def measure(out: Path, row: Row, seed: int) -> None:
     datasets = images.write_datasets(data, public, seed, file.parent)
     run = file.parent / "run"
     model = sfbd.load(sfbd_services.train(datasets, run, settings=settings, seed=seed))
-    clean, private = public.share_of(seed, data.clean)
+    clean, _ = public.share_of(seed, data.clean)
     samples = model.sample(scores.SAMPLES).transpose(0, 3, 1, 2)
     figures = scores.distances(samples, public, clean)
-    if row.headline and data.sites:
-        figures |= scores.restoration(model, private, data.sites[0].sigma, public)
-    if row.headline and data.source == "cells":
-        figures["accuracy"] = scores.accuracy(model, public.held_out)
     grid(samples[:128], 16, 2).save(file.with_suffix(".png"))
     file.write_text(json.dumps(figures))
     print(f"{row.title}, seed {seed}: {figures}", flush=True)

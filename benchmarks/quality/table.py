@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from statistics import mean, stdev
 
 from benchmarks.quality.rows import Row
-from benchmarks.quality.scores import BANDS
 
 Figures = dict[str, float]
 
@@ -35,13 +34,9 @@ def _cells(row: Row, runs: dict[int, Figures], first: dict[int, Figures]) -> dic
 
     seeds = runs.keys() & first.keys()
     ratio = sum(runs[s]["fid"] for s in seeds) / sum(first[s]["fid"] for s in seeds) if seeds else 0
-    kept = ", ".join(filter(None, (shown(f"kept {band[0]}", ".2f") for band in BANDS)))
     return {
         "Seeds": str(len(runs)),
         "FID": shown("fid", ".1f", spread=True),
         "Ratio": f"{ratio:.2f}" if ratio else "",
-        "Restored": shown("restored", ".1f") * row.headline,
-        "Kept": kept * row.headline,
-        "Accuracy": shown("accuracy", ".1%", spread=True),
         "Copies": shown("copies", ".1%"),
     }

@@ -47,7 +47,7 @@ _ONLINE: Settings = {
     "flow.lag": 1,
 }
 _TRIVIAL: Settings = _ONLINE | {
-    "network.kind": "compact",
+    "network.kind": "plain",
     "network.width": 16,
     "network.multipliers": [1],
     "network.blocks": [1],

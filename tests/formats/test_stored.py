@@ -44,7 +44,7 @@ def test_the_model_draws_the_same_images(stored):
 
 def test_the_checkpoint_opens_whole_and_trains_on(stored, tmp_path):
     run = shutil.copytree(stored / "run", tmp_path / "run")
-    as_stored = {"network.kind": "compact", "privacy.limit": 0.6}
+    as_stored = {"network.kind": "plain", "privacy.limit": 0.6}
     train(stored / "dataset", run, as_stored | {"train.steps": 10})
     assert newest_checkpoint(run / "checkpoints").state["format"] == 3
     assert saved(run) == saved(stored / "run")

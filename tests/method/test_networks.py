@@ -15,7 +15,7 @@ def small(kind, shape, classes=0, scale=Scale()):  # noqa: B008
     return build_predictor(network, scale, shape, classes).place(torch.device("cpu"), torch.float32)
 
 
-@pytest.mark.parametrize("kind", ["spectral", "compact", "ddpm++", "ncsn++"])
+@pytest.mark.parametrize("kind", ["spectral", "plain", "ddpm++", "ncsn++"])
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 30, 30), (3, 32, 64), (1, 5, 7), (1, 1, 1)])
 def test_any_size_works_and_every_parameter_has_a_gradient(kind, shape):
     denoiser, x = small(kind, shape, classes=2), torch.randn(2, *shape)
@@ -25,7 +25,7 @@ def test_any_size_works_and_every_parameter_has_a_gradient(kind, shape):
     assert all(p.grad is not None and p.grad.isfinite().all() for p in denoiser.parameters())
 
 
-@pytest.mark.parametrize("kind", ["spectral", "compact", "ddpm++", "ncsn++"])
+@pytest.mark.parametrize("kind", ["spectral", "plain", "ddpm++", "ncsn++"])
 def test_the_compiler_sees_one_graph_as_cuda_graphs_need(kind):
     network = Network(kind=kind, width=128, dropout=0.1, attention=True)
     denoiser = build_predictor(network, Scale(), (3, 16, 16), 2).place(
@@ -38,7 +38,7 @@ def test_the_compiler_sees_one_graph_as_cuda_graphs_need(kind):
 
 
 def test_an_untrained_denoiser_is_the_best_one_for_gaussian_data():
-    denoiser = small("compact", (1, 8, 8), scale=Scale(mean=0.2, sigma_data=0.1))
+    denoiser = small("plain", (1, 8, 8), scale=Scale(mean=0.2, sigma_data=0.1))
     x, sigma = torch.randn(3, 1, 8, 8), torch.tensor([0.01, 0.1, 5.0]).view(3, 1, 1, 1)
     exact = 0.2 + 0.1**2 / (0.1**2 + sigma**2) * (x - 0.2)
     assert torch.allclose(denoiser(x, sigma, torch.full((3,), -1)), exact, atol=1e-4)

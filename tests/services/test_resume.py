@@ -34,7 +34,7 @@ def test_a_restart_changes_nothing(tiny_dataset, calm_run, run, stop):
 
 def test_a_restart_does_not_change_adaptive_gamma(tiny_dataset, tmp_path):
     auto = {"flow.gamma": "auto", "flow.gamma_initial": 0.1, "flow.gamma_ceiling": 1}
-    auto |= {"eval.every": 4, "network.kind": "compact"}  # It starts badly, so its KID falls.
+    auto |= {"eval.every": 4, "network.kind": "plain"}  # It starts badly, so its KID falls.
     whole = train(tiny_dataset, tmp_path / "whole", auto)
     train(tiny_dataset, tmp_path / "halves", auto, companions=[stop_at(10)])
     assert train(tiny_dataset, tmp_path / "halves", auto).gamma == whole.gamma > 0.1

@@ -169,7 +169,7 @@ def test_a_short_run_of_a_long_preset_leaves_its_warm_up(dataset):
 
 def test_a_warm_start_takes_gentle_steps_on_any_device(dataset):
     pool = Pool([dataset()])
-    start = {"network.kind": "compact", "sample.levels": 7}
+    start = {"network.kind": "plain", "sample.levels": 7}
     for machine in (CPU, GPU):
         config = resolve({}, pool, machine, start)
         assert (config.preset, config.sample.levels) == ("finetune", 7)

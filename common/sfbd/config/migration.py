@@ -1,4 +1,4 @@
-"""What runs of formats 1 and 2 stored, in today's terms. It goes on meaning what it meant."""
+"""What runs and models of formats 1 and 2 stored, in today's terms, with the same meaning."""
 
 from typing import Any
 
@@ -44,7 +44,19 @@ def migrated(job: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def migrated_model(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a model's config.json, less its format."""
+    spec = {key: value for key, value in fields.items() if key != "format"}
+    if fields["format"] == 1:  # Its Heun averaged the predictions.
+        spec |= {key: spec[key] | {"tilt": 0.0} for key in ("denoise", "sample")}
+    if spec["network"]["kind"] == "compact":
+        spec["network"] = spec["network"] | {"kind": "plain"}
+    return spec
+
+
 def _from_format_2(stored: Settings) -> Settings:
+    if stored.get("network.kind") == "compact":
+        stored = stored | {"network.kind": "plain"}
     return {_RENAMED.get(key, key): value for key, value in stored.items() if key not in _REMOVED}
 
 

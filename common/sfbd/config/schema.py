@@ -38,7 +38,7 @@ class Section(BaseModel):
 
 
 class Network(Section):
-    kind: Literal["spectral", "compact", "ddpm++", "ncsn++", "diffusers"] = "spectral"
+    kind: Literal["spectral", "plain", "ddpm++", "ncsn++", "diffusers"] = "spectral"
     """The family. Only `spectral` has the Wiener filter as its skip connection."""
     width: Annotated[int, Field(ge=16, le=1024, multiple_of=16)] = 32
     """Channels at the finest level."""
@@ -47,9 +47,9 @@ class Network(Section):
     blocks: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1,)
     """Residual blocks at each level."""
     attention: bool = False
-    """For `spectral` and `compact`: whether every other block of the coarsest level has it."""
+    """For `spectral` and `plain`: whether every other block of the coarsest level has it."""
     patch: Annotated[int, Field(ge=1, le=16)] = 1
-    """The side of the squares of pixels that `spectral` and `compact` work on."""
+    """The side of the squares of pixels that `spectral` and `plain` work on."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of each block's features that training drops."""
     diffusers: dict[str, Any] | None = None

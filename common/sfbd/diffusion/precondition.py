@@ -9,7 +9,7 @@ from sfbd.config.schema import Network, Scale
 from sfbd.data.spectrum import cosines, transform
 from sfbd.networks.backbone import Backbone
 from sfbd.networks.layers import AUGMENT_LABELS
-from sfbd.networks.patches import CompactUNet, SpectralUNet
+from sfbd.networks.patches import PlainUNet, SpectralUNet
 from sfbd.networks.pretrained import DiffusersUNet
 from sfbd.networks.unet import UNet
 
@@ -119,7 +119,7 @@ def build_predictor(
         return SpectralPredictor(SpectralUNet(network, shape, classes), scale, shape)
     if network.kind == "diffusers":
         return DiffusersPredictor(DiffusersUNet(network, shape, classes), scale)
-    build = CompactUNet if network.kind == "compact" else UNet
+    build = PlainUNet if network.kind == "plain" else UNet
     return Predictor(build(network, shape, classes), scale)
 
 

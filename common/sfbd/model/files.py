@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 import safetensors.numpy
 
+from sfbd.config.migration import migrated_model
 from sfbd.config.schema import Config, Natural, Network, Sampler, Scale, Section, Solver
 from sfbd.data.pool import Pool
 from sfbd.data.split import rounded
@@ -80,7 +81,7 @@ class ModelFiles:
                     f"up to format {FORMAT}: upgrade sfbd"
                 )
             checksum = fields.pop("checksum")
-            spec = ModelSpec.model_validate(_migrated(fields))
+            spec = ModelSpec.model_validate(migrated_model(fields))
             weights = safetensors.numpy.load(self.weights)
         except (ValueError, KeyError, TypeError, RecursionError, safetensors.SafetensorError):
             raise SfbdError(f"{name} is damaged, or not an sfbd model") from None
@@ -128,13 +129,6 @@ def config_for(spec: ModelSpec, weights: bytes | memoryview) -> bytes:
     # Not `indent=`: that leaves reference cycles behind, and the trainer encodes every round.
     lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(fields[key])}" for key in fields)
     return f"{{\n{lines}\n}}\n".encode()
-
-
-def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
-    spec = {key: value for key, value in fields.items() if key != "format"}
-    if fields["format"] == 1:  # Its Heun averaged the predictions.
-        spec |= {key: spec[key] | {"tilt": 0.0} for key in ("denoise", "sample")}
-    return spec
 
 
 def _checksum(fields: dict[str, Any], weights: bytes | memoryview) -> str:

@@ -36,7 +36,7 @@ class SpectralBlock(nn.Module):
         return self.conv_out(F.dropout(h, self.dropout, self.training)).add_(x)
 
 
-class CompactBlock(SpectralBlock):
+class PlainBlock(SpectralBlock):
     """Normalises first, and has two 3 x 3 convolutions of one width."""
 
     def __init__(self, channels: int, condition: int, dropout: float) -> None:
@@ -125,10 +125,10 @@ class PatchUNet(Backbone):
         return _crop(F.pixel_shuffle(self.head(self.before_head(h, condition)), self.patch), x)
 
 
-class CompactUNet(PatchUNet):
+class PlainUNet(PatchUNet):
     def __init__(self, network: Network, shape: tuple[int, int, int], classes: int) -> None:
         conditioning = Conditioning(2 * network.width, 2 * network.width, classes, "positional")
-        super().__init__(network, shape, conditioning, CompactBlock, outputs=1)
+        super().__init__(network, shape, conditioning, PlainBlock, outputs=1)
 
 
 class SpectralUNet(PatchUNet):

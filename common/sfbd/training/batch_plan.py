@@ -39,7 +39,8 @@ class Turns:
 
     def images(self, start: int, stop: int) -> np.ndarray:
         """Of these turns. A person's images take turns too."""
-        laps, person = np.divmod(np.arange(start, stop, dtype=np.int64), max(1, len(self._first)))
+        turns, count = np.arange(start, stop), max(1, len(self._first))
+        laps, person = turns // count, turns % count
         for lap in np.unique(laps).tolist():
             person[laps == lap] = self._order(lap)[person[laps == lap]]
         return self._images[self._first[person] + laps % self._counts[person]]

@@ -175,7 +175,8 @@ def _for_refresh(config: Config, pool: Pool, given: Settings) -> Settings:
     reads = Mixture(config, pool).totals()[CACHED] / pool.private
     rounds = max(1.0, (train.steps - train.pretrain_steps) / config.flow.round_steps)
     usual = min(0.25, float(f"{max(1e-6, math.sqrt(reads) / rounds):.2g}"))
-    initial: float = given.get("flow.gamma_initial", min(usual, given.get("flow.gamma_ceiling", 1)))
+    usual = min(usual, float(given.get("flow.gamma_ceiling", 1)))
+    initial = float(given.get("flow.gamma_initial", usual))
     return {
         "flow.gamma": "auto" if len(pool.clean) >= 2 else initial,  # KID needs two.
         "flow.gamma_initial": initial,

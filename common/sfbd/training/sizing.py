@@ -66,7 +66,7 @@ def micro_batch(
 ) -> int:
     """Images in one pass: as many as fit a GPU's free memory, or else a cautious number."""
     network, pixels = config.network, math.prod(pool.shape[1:])
-    patched = network.kind in ("spectral", "compact")
+    patched = network.kind in ("spectral", "plain")
     if free_bytes is None:
         return max(
             1, (1 << ((19 if patched else 17) if gpu else (17 if patched else 14))) // pixels

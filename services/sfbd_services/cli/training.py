@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from sfbd.errors import SfbdError
+from sfbd.errors import FailedRun, SfbdError
 from sfbd_services.addresses import Address
 from sfbd_services.cli.options import DeviceOption
 from sfbd_services.cli.serving import (
@@ -112,7 +112,7 @@ def train(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="Create it once the run has finished, or an admin has stopped it.",
+            help="Create it once the run is over: finished, failed or stopped by an admin.",
             rich_help_panel=PANEL,
         ),
     ] = None,
@@ -162,10 +162,16 @@ def train(
         companions=companions,
     )
     run = run_trainer if alone else partial(train_locally, worker_batch_size=worker_batch_size)
-    if run(datasets, out, asked, hosting):
-        print(f"model: {out / 'model'}", flush=True)
+    try:
+        if not run(datasets, out, asked, hosting):
+            return None
+    except FailedRun:
         if end_file:
             end_file.touch()
+        raise
+    print(f"model: {out / 'model'}", flush=True)
+    if end_file:
+        end_file.touch()
     return None
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from sfbd.config.settings import Settings
 from sfbd.data.pool import Pool
 from sfbd.device import SMALLER, out_of_memory
-from sfbd.errors import SfbdError
+from sfbd.errors import FailedRun, SfbdError
 from sfbd.flow.schedule import Rounds, Schedule
 from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.memory import keep_freed_memory
@@ -113,7 +113,7 @@ def _lead(
     if inbox.failure:
         raise inbox.failure
     if status.membership == Verdict.FAIL:
-        raise SfbdError(status.end_reason)
+        raise FailedRun(status.end_reason)
     if folder.has_moved():  # Whoever called would go on with another run's model, or none.
         raise SfbdError(f"the run is saved in its own folder, which is no longer at {folder.path}")
     return status
