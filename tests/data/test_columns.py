@@ -2,16 +2,21 @@
 
 import csv
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pyarrow
 import pyarrow.parquet
 import pytest
 
-from data.samples import encoded, nearest, partition, photos, save, save_all, stored_classes
+from data.samples import encoded, nearest, partition, photos, read, save, save_all, stored_classes
 from sfbd import SfbdError, corrupt
-from sfbd.data.dataset import open_dataset
+from sfbd.data.dataset import open_dataset, originals_options
 from sfbd.data.pool import Pool
+from sfbd.sources.entries import LabelOptions
+from sfbd.sources.labelling.catalogue import Catalogue
+from sfbd.sources.source import open_source
 
 PHOTOS = photos(12)
 KINDS = list("abc") * 4
@@ -72,6 +77,10 @@ def test_missing_values_are_no_class(source, stored):
     assert stored(source(label=labels)) == dict(enumerate(["a", "None", *[None] * 4] * 2))
 
 
+def test_minus_one_is_a_class_where_no_list_names_them(source, stored):
+    assert stored(source(label=[-1, 1] * 6)) == dict(enumerate(["-1", "1"] * 6))
+
+
 def test_whole_numbers_keep_their_order_beside_a_gap(source, stored, tmp_path):
     assert stored(source(label=[*map(float, range(11)), float("nan")]))[10] == "10"
     assert open_dataset(tmp_path / "out").classes == tuple(map(str, range(11)))
@@ -80,6 +89,24 @@ def test_whole_numbers_keep_their_order_beside_a_gap(source, stored, tmp_path):
 def test_a_model_numbers_whole_number_classes_as_the_source_does(tmp_path):
     corrupt(photos(120), tmp_path, 0.2, labels=np.arange(120) % 12)
     assert list(Pool([open_dataset(tmp_path)]).classes) == list(map(str, range(12)))
+
+
+def test_the_value_of_where_stays_out_of_the_dataset_and_is_found_again(source, tmp_path):
+    path = source(label=KINDS, doctor=["Roe", "Doe", "Poe", "Doe"] * 3)
+    corrupt(path, tmp_path / "out", 0.2, where={"doctor": "Poe"})
+    assert "poe" not in (tmp_path / "out/dataset.json").read_text().lower()
+    options = originals_options(open_dataset(tmp_path / "out"))
+    assert np.array_equal(read(path, **options), PHOTOS[2::4])
+    write_csv(tmp_path / "a.csv", {"label": KINDS, "doctor": ["Doe", "Poe"] * 6})
+    with pytest.raises(SfbdError, match="doctor had 3 values"):
+        read(PHOTOS, labelling=replace(options["labelling"], table=tmp_path / "a.csv"))
+
+
+def test_a_named_table_without_people_leaves_them_to_the_sources_own(source, stored, tmp_path):
+    path = source(patient=[at // 3 for at in range(12)])
+    write_csv(tmp_path / "a.csv", {"file": [f"{at:04}" for at in range(12)], "label": KINDS})
+    assert stored(path, label_table=tmp_path / "a.csv") == dict(enumerate(KINDS))
+    assert len(set(open_dataset(tmp_path / "out").people)) == 4
 
 
 def test_one_hot_columns_are_classes(source, stored):
@@ -140,6 +167,53 @@ def numbered(root, title):
 @pytest.mark.parametrize("title", ["", "Unnamed: 0"])
 def test_row_numbers_are_no_file_names(tmp_path, stored, title):
     assert stored(numbered(tmp_path / "in", title)) == dict(enumerate(KINDS))
+
+
+@pytest.mark.parametrize("title", ["", "index"])
+def test_row_numbers_do_not_stand_in_for_files_that_were_converted(tmp_path, stored, title):
+    table = numbered(tmp_path / "in", title) / "metadata.csv"
+    table.write_text(re.sub(r",(\d+),", r",scans/\1.dcm,", table.read_text()))
+    assert stored(table.parent) == dict(enumerate(KINDS))
+
+
+def test_row_numbers_do_not_stand_in_for_files_that_were_renamed(tmp_path, stored):
+    table = numbered(tmp_path / "in", "") / "metadata.csv"
+    table.write_text(re.sub(r",(\d+),", r",scan\1,", table.read_text()))
+    with pytest.raises(SfbdError, match=r"no column .* names the images.*file_name"):
+        stored(table.parent)
+
+
+def test_a_table_of_other_files_can_be_ignored_as_the_message_says(tmp_path):
+    (save_all(tmp_path / "in", PHOTOS) / "metadata.csv").write_text("file,split\nx.png,train")
+    with pytest.raises(SfbdError, match="--no-labels --no-group --split all"):
+        corrupt(tmp_path / "in", tmp_path / "out", 0.2)
+    options = {"labels": False, "group": False, "split": "all"}
+    assert corrupt(tmp_path / "in", tmp_path / "out", 0.2, **options).noisy == 12
+
+
+def test_where_picks_among_images_whose_classes_lie_beside_them(tmp_path, stored):
+    path = held_in("csv", tmp_path / "in", {"view": ["PA", "AP"] * 6, "patient": range(12)})
+    for at, kind in enumerate(KINDS):
+        (path / f"{at:04}.cls").write_text(kind)
+    assert stored(path, where={"view": "PA"}) == {at: KINDS[at] for at in range(0, 12, 2)}
+
+
+def test_a_table_in_each_folder_is_not_held_against_every_image(tmp_path):
+    class Counted(list):
+        passes = 0
+
+        def __iter__(self):
+            Counted.passes += 1
+            return super().__iter__()
+
+    for at, image in enumerate(photos(80)):
+        folder = save(tmp_path / f"{at // 2}/{at % 2}.png", image).parent
+        (folder / "metadata.csv").write_text("file,view\n0.png,PA\n1.png,AP")
+    listing = open_source(tmp_path).listing
+    options = LabelOptions(where=(("view", "PA"),))
+    catalogue = Catalogue("in", replace(listing, keys=Counted(listing.keys)), options)
+    assert len(set(catalogue.classes(list(catalogue.pick(None))).names)) == 40
+    assert Counted.passes < 10
 
 
 @pytest.mark.parametrize("title", ["X", "index", "image_id"])

@@ -54,10 +54,17 @@ def test_a_picture_in_two_classes_gets_neither_and_many_stop_it(tmp_path, out, s
 def test_a_set_of_few_grey_levels_asks_for_its_range(out):
     scans = PHOTOS[..., 0].astype(np.uint16) * 8 + 31744
     for options in ({}, {"size": (32, 40), "fit": "pad"}):
-        with pytest.raises(SfbdError, match=r"span only \d of 256.*--range, such as 317\d\d:33"):
+        with pytest.raises(SfbdError, match=r"span only \d of 256.*--range, such as 31\d\d\d:33"):
             corrupt(scans, out, 0.2, **options)
     corrupt(scans, out, 0.01, value_range=(31744, 33791))
     assert open_dataset(out).noisy.std() > 0.2
+
+
+def test_a_hot_pixel_does_not_flatten_a_set_in_silence(out):
+    scans = photos(40)[..., 0].astype(np.uint16) * 16
+    scans[:, 0, :2], scans[0, 5, 5] = (0, 4095), 65535
+    with pytest.raises(SfbdError, match="such as 0:4095"):
+        corrupt(scans, out, 0.2)
 
 
 def test_a_loss_to_cropping_is_stated_and_a_large_one_needs_a_choice(out):

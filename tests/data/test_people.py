@@ -31,7 +31,7 @@ def stored_people(out, images=PHOTOS):
     return partition(dataset.people, nearest(dataset.noisy, images)), dataset.knows_people
 
 
-@pytest.mark.parametrize("title", ["patient", "Patient ID", "subject_id", "bcr_patient_barcode"])
+@pytest.mark.parametrize("title", ["patient", "Patient #", "id_subject", "PTID", "a_donor_code"])
 @pytest.mark.parametrize("labels", [None, False])
 def test_an_evident_column_is_used_unasked(tmp_path, out, title, labels):
     source = tabled(tmp_path / "in", f"Patient Age,{title}", lambda at: f"{at},p{at // 3}")
@@ -80,6 +80,30 @@ def test_folders_can_be_people(tmp_path, out):
         save(tmp_path / f"in/{'ab'[at // 6]}/{at // 3 % 2}/{at}.png", image)
     corrupt(tmp_path / "in", out, 0.05, label_level=1, group="folder")
     assert stored_people(out) == (THREES, True)
+
+
+@pytest.mark.parametrize("outer", ["ab", ["", ""]])
+def test_folders_that_are_people_are_never_classes(tmp_path, out, outer):
+    for at, image in enumerate(PHOTOS):
+        save(tmp_path / "in" / outer[at // 6] / f"secret{at // 3}/{at}.png", image)
+    for at, name in enumerate(outer):
+        save(tmp_path / "public" / name / f"{at}.png", photos(2, seed=1)[at])
+    summary = corrupt(tmp_path / "in", out, 0.05, group="folder", clean=tmp_path / "public")
+    assert summary.classes == tuple(filter(None, outer))
+    assert set(summary.counts["clean"]) == {name or None for name in outer}
+    assert stored_people(out) == (THREES, True)
+
+
+def test_a_test_set_keeps_the_people_that_are_known(tmp_path, out):
+    for at, stack in enumerate(np.split(PHOTOS, 4)):
+        tifffile.imwrite(tmp_path / f"{at}.tif", stack, photometric="rgb")
+    save(tmp_path / "loose.png", photos(1, seed=1)[0])
+    corrupt(tmp_path, out, 0.05, every=1, hold_out=0.4)
+    assert len(set(read_people(open_source(tmp_path / "out-test.npz")).numbers)) == 2
+
+
+def test_one_id_for_everyone_is_pointed_out(out):
+    assert "--no-group" in str(corrupt(photos(110), out, 0.2, people=["anonymous"] * 110))
 
 
 def test_an_arrays_people_get_fresh_numbers(tmp_path):

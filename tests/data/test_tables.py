@@ -24,7 +24,9 @@ def folder(tmp_path_factory):
 
 def classes(folder, content, name="labels.csv", **options):
     (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return image_classes(open_source(folder), LabelOptions(table=folder / name, **options))
+    return image_classes(
+        open_source(folder, labelling=LabelOptions(table=folder / name, **options))
+    )
 
 
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)
@@ -34,7 +36,7 @@ def classes(folder, content, name="labels.csv", **options):
     start=st.sampled_from(["", "\ufeff"]),
     above=st.sampled_from([[], [["Study 7"], []], [["Exported", "today"]]]),
     header=st.sampled_from([["file_name", "label"], ["File Name ", " LABEL"], ["id", "Class"]]),
-    path=st.sampled_from(["scans/{}.png", "{}.PNG", "{}", r"C:\lab\scans\{}.png", "./{}.png"]),
+    path=st.sampled_from(["scans/{}.png", "{}.PNG", "{}", r"C:\lab\scans\{}.png", "./{}.dcm"]),
     gap=st.sampled_from([[], [[]], [["", ""]]]),
     order=st.permutations(range(5)),
     step=st.sampled_from([1, -1]),

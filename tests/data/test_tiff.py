@@ -114,6 +114,13 @@ def test_a_fourth_stain_is_no_transparency(path, kind, extra):
         read(path)
 
 
+@pytest.mark.parametrize("count", [2, 5])
+def test_channels_that_come_last_are_no_columns(path, count):
+    tifffile.imwrite(path, np.tile(PHOTO, 2)[..., :count])
+    with pytest.raises(SfbdError, match=f"{count} channels"):
+        read(path)
+
+
 def test_a_cut_out_with_a_soft_edge_is_transparency(path):
     alpha = np.clip(np.arange(32) * 100 - 1000, 0, 255).astype(np.uint8)
     image = Image.fromarray(np.dstack([PHOTO, np.tile(alpha, (16, 1))]))

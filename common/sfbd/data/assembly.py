@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
-from sfbd.data.dataset import Noise, Origin
+from sfbd.data.dataset import Noise, Origin, Reading
 from sfbd.data.inspection import Inspection, writing_in
 from sfbd.data.look import save_look
 from sfbd.data.noise import Randomness
@@ -62,7 +61,7 @@ def assemble(
 
     if not plan.dry_run:  # Most damage shows in the headers, before the long read.
         check_sources()
-    labelling, clean_names = settle_labels(private, clean, plan.labels_asked, refuse)
+    labelling, clean_names = settle_labels(private, clean, refuse)
     persons, shape = read_people(private), private.shape
 
     with ExitStack() as stack:
@@ -115,8 +114,19 @@ def assemble(
         sizes = people_by_class(labels[noisy], people[noisy], len(classes))
         sizes += np.bincount(clean_labels + 1, minlength=len(classes) + 1)[1:]
 
-        origin = _origin(plan, private, clean, randomness, estimated_sigma is not None)
-        origin.knows_people = persons.known
+        noise: Noise = "secure" if randomness.insecure_seed is None else "seeded"
+        origin = Origin(
+            noise=noise if estimated_sigma is None else "imported",
+            insecure_seed=randomness.insecure_seed,
+            scales=(clean.scales if clean else {}) | private.scales,
+            crop=private.crop,
+            fit=private.fit,
+            masks=private.masks,
+            knows_people=persons.known,
+            kept_clean=plan.keep_clean > 0,
+            reading=Reading.of(private),
+        )
+        sources = {"": private} | ({" (clean)": clean} if clean else {})
         parts = {"noisy": labels[noisy], "clean": clean_labels, "test": labels[test]}
         summary = Summary(
             path=plan.out,
@@ -148,13 +158,19 @@ def assemble(
             estimated_sigma=estimated_sigma,
             dry_run=plan.dry_run,
             refusals=tuple(refusals),
+            skipped={n + of: why for of, s in sources.items() for n, why in s.skipped.items()},
+            passed_over=sum((source.passed_over for source in sources.values()), Counter()),
+            other_splits=tuple(
+                n + of for of, s in sources.items() for n in s.catalogue.other_splits
+            ),
+            unpicked=private.catalogue.left_out,
         )
         positions = np.array(hidden.positions)
         if plan.sheet:
             own = [names[row] if classes else None for row in rows.tolist()]
             save_look(plan.sheet, private, positions[rows].tolist(), own, marks)
         if plan.dry_run:
-            return _with_losses(summary, private, clean)
+            return summary
 
         # Both sets are read again, so that no other original is ever written to disk.
         if plan.keep_clean:
@@ -164,7 +180,7 @@ def assemble(
         if plan.test_out:  # It appears only if the dataset does.
             staged = stack.enter_context(new_output(plan.test_out, private=True))
             columns = {"labels": labels[test], "classes": np.array(classes)} if classes else {}
-            if persons.known:
+            if persons.origin:
                 columns["people"] = renumbered(people[test], randomness)
             write_test_set(staged, private, set(positions[test].tolist()), columns)
         if private.progress:
@@ -174,39 +190,7 @@ def assemble(
         noisy_part = Part(spool_of["noisy"], noisy, labels[noisy], numbers)
         clean_part = Part(spool_of["clean"], order, clean_labels[order])
         write_dataset(plan.out, plan.sigma, noisy_part, clean_part, classes, origin)
-    return _with_losses(summary, private, clean)
-
-
-def _origin(
-    plan: Plan, private: Source, clean: Source | None, randomness: Randomness, imported: bool
-) -> Origin:
-    noise: Noise = "secure" if randomness.insecure_seed is None else "seeded"
-    return Origin(
-        noise="imported" if imported else noise,
-        insecure_seed=randomness.insecure_seed,
-        scales=(clean.scales if clean else {}) | private.scales,
-        crop=private.crop,
-        fit=private.fit,
-        masks=private.masks,
-        kept_clean=plan.keep_clean > 0,
-        reading=plan.reading,
-    )
-
-
-def _with_losses(summary: Summary, private: Source, clean: Source | None) -> Summary:
-    skipped, passed_over = dict(private.skipped), private.passed_over
-    splits = dict(private.catalogue.other_splits)
-    if clean:
-        skipped |= {f"{name} (clean)": cause for name, cause in clean.skipped.items()}
-        splits |= {f"{name} (clean)": n for name, n in clean.catalogue.other_splits.items()}
-        passed_over += clean.passed_over
-    return replace(
-        summary,
-        skipped=skipped,
-        passed_over=passed_over,
-        other_splits=tuple(splits),
-        unpicked=private.catalogue.left_out,
-    )
+    return summary
 
 
 def _nothing_left(private: Source) -> SfbdError:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Literal
 
 from sfbd.data.assembly import assemble
-from sfbd.data.dataset import Reading
 from sfbd.data.noise import Randomness, add_noise, check_sigma
 from sfbd.data.selection import Plan
 from sfbd.data.summary import Summary
@@ -70,14 +69,10 @@ def corrupt(
     data, and is recorded in the dataset. The other keywords are the command's options.
     """
     out = Path(out).expanduser()
-    options, asked = label_options(
-        labels, label_table, label_column, label_level, group, where, unlisted
-    )
+    options = label_options(labels, label_table, label_column, label_level, group, where, unlisted)
     plan = Plan(
         out,
         float(sigma),
-        Reading.of(options, split=split, layout=layout, key=key),
-        asked,
         keep_clean=keep_clean,
         hold_out=hold_out,
         test_out=_test_path(out, test_out, hold_out),

@@ -12,9 +12,10 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 
 from sfbd.errors import SfbdError
 from sfbd.output.staging import MANIFEST
-from sfbd.sources.entries import Kind, LabelOptions, Unlisted
+from sfbd.sources.entries import Kind, LabelOptions, Rank, Unlisted
 from sfbd.sources.fitting import Box, Fit
 from sfbd.sources.scales import Range, deep_range
+from sfbd.sources.source import Source
 
 FORMAT = 3
 PIXEL_TYPE = np.dtype("<f2")
@@ -40,14 +41,16 @@ class Reading(BaseModel):
     column: str | None = None
     level: int | None = None
     group: str | Literal[False] | None = None
-    where: tuple[tuple[str, str], ...] = ()
+    where: tuple[tuple[str, Rank], ...] = ()
     unlisted: Unlisted | None = None
 
     @classmethod
-    def of(cls, options: LabelOptions, **choices: str | None) -> "Reading":
-        shared = {name: getattr(options, name) for name in _LABEL_OPTIONS}
-        fields = {"labels": options.wanted, "table": options.table is not None}
-        return cls.model_validate(shared | fields | choices)
+    def of(cls, source: Source) -> "Reading":
+        options = source.labelling
+        fields = {name: getattr(options, name) for name in _LABEL_OPTIONS}
+        fields |= {"labels": options.wanted, "table": options.table is not None}
+        fields["where"] = tuple(source.catalogue.ranks.items())
+        return cls.model_validate(fields | source.choices._asdict())
 
 
 class Origin(BaseModel):

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,6 @@ from typing import Literal
 import numpy as np
 
 from sfbd.data.assembly import assemble
-from sfbd.data.dataset import Reading
 from sfbd.data.noise import Randomness, check_sigma
 from sfbd.data.selection import Plan
 from sfbd.data.summary import Summary
@@ -59,21 +59,10 @@ def import_noisy(
     out, sigma = Path(out).expanduser(), float(sigma)
     check_sigma(sigma)
     check_vacant(out)
-    options, asked = label_options(
-        labels, label_table, label_column, label_level, group, where, unlisted
-    )
-    reading = Reading.of(options, split=split, layout=layout, key=key)
+    options = label_options(labels, label_table, label_column, label_level, group, where, unlisted)
     # The noise is there already: leaving out repeats would protect nothing, and it hides the rest.
-    plan = Plan(
-        out,
-        sigma,
-        reading,
-        asked,
-        allow_repeats=True,
-        allow_unreadable=allow_unreadable,
-        allow_marks=True,
-        allow_mixed=True,
-    )
+    plan = Plan(out, sigma, allow_repeats=True, allow_marks=True, allow_mixed=True)
+    plan = replace(plan, allow_unreadable=allow_unreadable)
 
     read = partial(open_source, layout=layout, value_range=value_range, key=key, progress=progress)
     private = read(source, labels=labels, people=people, labelling=options, split=split, noisy=True)

@@ -10,6 +10,7 @@ import numpy as np
 from sfbd.data.marks import Mark, MarkSearch
 from sfbd.data.selection import Plan, too_many
 from sfbd.sources.labels import Names
+from sfbd.sources.scales import BYTE_RANGE
 from sfbd.sources.source import Item, Source
 from sfbd.sources.trees import suffix_of
 from sfbd.text import some
@@ -18,8 +19,8 @@ _MOST_LOST = 0.2
 _MASK_LEVELS, _PICTURE_LEVELS = 8, 32
 _SECOND_KIND = 0.05
 """The share of a set from which odd pictures are a kind of their own."""
-_NARROWEST = 16
-"""Grey levels."""
+_NARROWEST = 20
+"""Grey levels. Twelve bits on a scale of sixteen span 17 at most."""
 _EXAMPLES = 2
 
 
@@ -54,10 +55,11 @@ class Inspection:
                 f"--size would cut over a fifth, and up to {lost.max():.0%}, off {cut:,} of the "
                 f"{len(lost):,} images: give --fit crop to accept that, or --fit pad to add black"
             )
-        span = np.quantile(brightest, 0.95) - np.quantile(darkest, 0.05)
-        if source.value_range is None and 0 < span < _NARROWEST - 1:
-            kind, (low, high) = next(iter(source.extents.items()))
-            advice = f"give black and white with --range, such as {low:g}:{high:g}"
+        ends = np.quantile(darkest, 0.05), np.quantile(brightest, 0.95)
+        if source.value_range is None and 0 < (span := ends[1] - ends[0]) < _NARROWEST - 1:
+            kind, scale = next(iter(source.scales.items()))
+            low, high = np.interp(ends, BYTE_RANGE, scale)
+            advice = f"give black and white with --range, such as {low:.5g}:{high:.5g}"
             if source.extents.keys() == {"8-bit"}:
                 advice = "raise their contrast, or give --range 0:255 to take them as they are"
             yield (

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from sfbd.data.dataset import Reading
 from sfbd.sources.intake import Intake
 from sfbd.sources.labels import Names
 from sfbd.sources.repeats import near_copies, spaced_slices
@@ -24,8 +23,6 @@ class Plan:
 
     out: Path
     sigma: float
-    reading: Reading
-    labels_asked: bool
     keep_clean: int = 0
     hold_out: float = 0
     test_out: Path | None = None

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from sfbd.data.dataset import Origin
 from sfbd.data.marks import Mark
-from sfbd.limits import FEWEST_OF_A_CLASS
+from sfbd.limits import FEWEST_OF_A_CLASS, FEWEST_PEOPLE
 from sfbd.sources.entries import Kind
 from sfbd.sources.scales import Range
 from sfbd.text import printable, some
@@ -56,12 +56,12 @@ class Summary:
     dry_run: bool
     refusals: tuple[str, ...]
     """Why a dry run would have stopped."""
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str]
     """Damaged images, each with its cause."""
-    passed_over: Counter[str] = field(default_factory=Counter)
+    passed_over: Counter[str]
     """Files that are not images, by suffix."""
-    other_splits: tuple[str, ...] = ()
-    unpicked: Counter[str] = field(default_factory=Counter)
+    other_splits: tuple[str, ...]
+    unpicked: Counter[str]
     """Files or rows, by the option that left them out."""
 
     @property
@@ -114,6 +114,8 @@ class Summary:
             yield f"{count}; an image with none is taken as a person"
         else:
             yield "People: not known, so each image is taken as a person (--group names them)"
+        if self.people_origin and self.people["noisy"] < FEWEST_PEOPLE <= self.noisy:
+            yield f"Training needs {FEWEST_PEOPLE} people; if one id covers many, give --no-group"
         if self.origin.kept_clean:
             yield (
                 f"The {self.clean:,} clean images have no protection, and the model may copy them. "

@@ -4,7 +4,6 @@ import errno
 import hashlib
 import math
 import os
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ import numpy as np
 
 from sfbd.data.dataset import LABEL_TYPE, MANIFEST, PEOPLE, PIXEL_TYPE, Manifest, Origin
 from sfbd.errors import SfbdError
+from sfbd.output.images import write_archive, write_array
 from sfbd.output.staging import check_output, new_output
 from sfbd.pixels import to_bytes
 from sfbd.sources.readers.arrays import FITTED
@@ -30,21 +30,19 @@ class Spool:
     def __init__(self, file: IO[bytes], shape: tuple[int, int, int]) -> None:
         self._file = file
         self.shape = shape
-        self.count = 0
 
     def append(self, images: np.ndarray) -> None:
         self._file.write(np.ascontiguousarray(images, PIXEL_TYPE).data)
-        self.count += len(images)
 
     def take(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The given rows, a chunk at a time."""
+        """The given rows, in one chunk or more."""
         self._file.flush()
         size = math.prod(self.shape) * PIXEL_TYPE.itemsize
         step = _CHUNK_BYTES // size
-        for start in range(0, len(rows), step):
+        for start in range(0, len(rows) or 1, step):
             chunk = rows[start : start + step].tolist()
             data = b"".join(os.pread(self._file.fileno(), size, row * size) for row in chunk)
-            yield np.frombuffer(data, PIXEL_TYPE)
+            yield np.frombuffer(data, PIXEL_TYPE).reshape(-1, *self.shape)
 
 
 @contextmanager
@@ -99,23 +97,24 @@ def check_vacant(out: Path) -> None:
 def write_dataset(
     out: Path, sigma: float, noisy: Part, clean: Part, classes: tuple[str, ...], origin: Origin
 ) -> None:
-    shape = noisy.spool.shape
     checksums = {}
     with new_output(out, folder=True, private=True) as folder:
+
+        def save(name: str, chunks: Iterable[np.ndarray], count: int) -> None:
+            with (folder / name).open("w+b") as file:
+                write_array(file, chunks, count)
+                file.seek(0)
+                checksums[name] = hashlib.file_digest(file, "sha256").hexdigest()
+
         for name, part in (("noisy", noisy), ("clean", clean)):
-            count = len(part.rows)
-            file = folder / f"{name}.npy"
-            checksums[file.name] = _save(
-                file, PIXEL_TYPE, (count, *shape), part.spool.take(part.rows)
-            )
+            save(f"{name}.npy", part.spool.take(part.rows), len(part.rows))
             if classes:
-                file = folder / f"{name}_labels.npy"
-                checksums[file.name] = _save(file, LABEL_TYPE, (count,), [part.labels])
+                save(f"{name}_labels.npy", [part.labels.astype(LABEL_TYPE)], len(part.rows))
         if noisy.people is not None:
-            checksums[PEOPLE] = _save(folder / PEOPLE, LABEL_TYPE, noisy.rows.shape, [noisy.people])
+            save(PEOPLE, [noisy.people.astype(LABEL_TYPE)], len(noisy.rows))
         manifest = Manifest(
             sigma=sigma,
-            shape=shape,
+            shape=noisy.spool.shape,
             counts={"noisy": len(noisy.rows), "clean": len(clean.rows)},
             classes=classes,
             origin=origin,
@@ -130,35 +129,9 @@ def write_test_set(
     path: Path, source: Source, positions: set[int], columns: dict[str, np.ndarray]
 ) -> None:
     """An .npz file of the originals at `positions`, as the dataset's were fitted."""
-    arrays = {FITTED: np.array(True)} | columns
-    channels, height, width = source.shape
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w") as file:
-                np.save(file, array)
-        with archive.open("images.npy", "w", force_zip64=True) as file:
-            _write_header(file, np.dtype(np.uint8), (len(positions), height, width, channels))
-            written = 0
-            for item in source.items(positions):
-                written += bool(file.write(to_bytes(item.pixels).transpose(1, 2, 0).tobytes()))
-    if written != len(positions):
-        raise SfbdError(f"{source.name} changed while it was being read")
+    images = (to_bytes(item.pixels).transpose(1, 2, 0)[None] for item in source.items(positions))
+    write_archive(path, images, len(positions), {FITTED: np.array(True)} | columns)
     _sync(path)
-
-
-def _save(path: Path, dtype: np.dtype, shape: tuple[int, ...], chunks: Iterable[np.ndarray]) -> str:
-    """Stream an array to a .npy file, and return the file's checksum."""
-    with path.open("w+b") as file:
-        _write_header(file, dtype, shape)
-        for chunk in chunks:
-            file.write(np.ascontiguousarray(chunk, dtype).data)
-        file.seek(0)
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _write_header(file: IO[bytes], dtype: np.dtype, shape: tuple[int, ...]) -> None:
-    header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file, header)
 
 
 def _sync(*paths: Path) -> None:

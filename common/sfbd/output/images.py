@@ -5,7 +5,7 @@ import json
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,35 +112,43 @@ def write_images(
         is_array = kind in (".npy", ".npz")
         staged = stack.enter_context(new_output(out, folder=not is_array, private=private))
         if kind == ".npz":
-            _write_archive(staged, values, contents)
+            named = {"labels": contents.labels, "classes": np.array(contents.classes)}
+            write_archive(staged, values, len(contents.labels), named if contents.classes else {})
         elif kind == ".npy":
             if contents.classes:
                 path = beside(out, f"labels{contents.table_suffix}")
                 table = stack.enter_context(new_output(path, private=private))
                 _write_table(table, "index", range(len(contents.labels)), contents)
             with staged.open("wb") as file:
-                _write_array(file, values, len(contents.labels))
+                write_array(file, values, len(contents.labels))
         else:
             _write_pictures(staged, values, contents, encoding)
 
 
-def _write_array(file: IO[bytes], batches: Iterable[np.ndarray], count: int) -> None:
+def write_array(file: IO[bytes], batches: Iterable[np.ndarray], count: int) -> None:
+    """A .npy file of `count` rows, with the shape and type of the first batch's."""
+    written = 0
     for number, batch in enumerate(batches):
         if not number:
             shape = (count, *batch.shape[1:])
             header = {"descr": batch.dtype.str, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
         file.write(batch.tobytes())
+        written += len(batch)
+    if written != count:
+        raise SfbdError("the images changed while they were being read")
 
 
-def _write_archive(path: Path, batches: Iterable[np.ndarray], contents: Contents) -> None:
-    arrays = {"labels": contents.labels, "classes": np.array(contents.classes)}
+def write_archive(
+    path: Path, batches: Iterable[np.ndarray], count: int, arrays: Mapping[str, np.ndarray]
+) -> None:
+    """An .npz file of `images`, which are streamed, and of `arrays`."""
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open("images.npy", "w", force_zip64=True) as member:
-            _write_array(member, batches, len(contents.labels))
-        for name in arrays if contents.classes else ():
+            write_array(member, batches, count)
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, arrays[name], allow_pickle=False)
+                np.save(member, array, allow_pickle=False)
 
 
 def _write_pictures(

@@ -71,7 +71,7 @@ def audit(
     if sheet_path := None if sheet is None else Path(sheet).expanduser():
         check_sheet(sheet_path, "--sheet", subject, *sources, *controls)
     report_path = None if report is None else _check_file(Path(report), "--report", ".html")
-    labelling, _ = label_options(labels, label_table, label_column, label_level, group)
+    labelling = label_options(labels, label_table, label_column, label_level, group)
     where = pick_device(device)
     checksums = _model_checksums(subject)
     tested = drawn = Samples(subject, count, seed, size, where, progress)

@@ -122,6 +122,7 @@ def _open(
     if site.control is None:
         return real, None
     lent = (originals_options(dataset, labelling)["labelling"] if dataset else labelling).lent()
+    lent = replace(lent, where=real.labelling.where)
     stated |= {"channels": real.shape[0], "scales": real.scales, "split": None, "labelling": lent}
     return real, samples.open_beside(site.control, **shared | stated)
 

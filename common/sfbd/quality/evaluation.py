@@ -168,12 +168,15 @@ def _open_real(
         own = originals_options(data, given)
         options = reading_options(data) | {"channels": data.shape[0]}
         options["labelling"] = own["labelling"].lent()
+        own["channels"] = data.shape[0]
+    private = None if originals is None else samples.open_beside(originals, **own)
+    if private:
+        options["channels"] = private.shape[0]
+    if private and data:  # Only the originals tell which rows `--where` picked.
+        options["labelling"] = private.labelling.lent()
     stated = {key: value for key, value in source_options.items() if value is not None}
     real = samples.open_beside(reference, **options | stated)
-    if originals is None:
-        return real, None
-    private = samples.open_beside(originals, **own, channels=real.shape[0])
-    if len(set(image_classes(private)) & set(samples.class_names()) - {None}) < 2:
+    if private and len(set(image_classes(private)) & set(samples.class_names()) - {None}) < 2:
         raise SfbdError(
             f"the originals in {private.name} lack the samples' classes: "
             "put them in a folder for each class, or give their --label-table"

@@ -22,8 +22,11 @@ Content = Path | bytes
 Place = tuple[str, int]
 """The volume that a slice is from, and a number that orders it there."""
 
-
 Unlisted = Literal["skip", "keep"]
+
+Rank = tuple[int, int]
+"""A value's place among the distinct ones of its column, and their number. A dataset keeps this
+of `--where`, as the value may be a name."""
 
 
 class Notes(NamedTuple):
@@ -125,14 +128,17 @@ class LabelOptions:
     level: int | None = None
     group: str | Literal[False] | None = None
     """The column of people. False takes each image as a person."""
-    where: tuple[tuple[str, str], ...] = ()
+    where: tuple[tuple[str, str | Rank], ...] = ()
     unlisted: Unlisted | None = None
+    asked: bool = False
+    """Whether classes were asked for outright."""
     borrowed: bool = False
     """Whether they were given for another source, and so hold only where they apply."""
 
     def lent(self) -> "LabelOptions":
         """For a source that goes with this one, such as its clean images or a control."""
-        return replace(self, table=None, borrowed=True)
+        where = tuple(pair for pair in self.where if isinstance(pair[1], str))
+        return replace(self, table=None, where=where, borrowed=True)
 
 
 class Labelling(NamedTuple):

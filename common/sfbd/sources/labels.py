@@ -12,7 +12,6 @@ import numpy as np
 
 from sfbd.errors import SfbdError
 from sfbd.sources.entries import Labelling, LabelOptions, Unlisted
-from sfbd.sources.labelling.catalogue import Catalogue
 from sfbd.sources.labelling.folders import FOLDERS
 from sfbd.sources.readers.listings import Labels
 from sfbd.sources.source import Source
@@ -31,9 +30,9 @@ class People(NamedTuple):
     """Where they were found, or empty."""
 
 
-def image_classes(source: Source, options: LabelOptions | None = None) -> list[str | None]:
+def image_classes(source: Source) -> list[str | None]:
     """The class name of each image that `source.batches` yields, or None if it has none."""
-    names = read_labels(source, options).names
+    names = read_labels(source).names
     return [names[position] for position in source.readable()]
 
 
@@ -45,8 +44,7 @@ def label_options(
     group: str | Literal[False] | None = None,
     where: Mapping[str, object] | None = None,
     unlisted: Unlisted | None = None,
-) -> tuple[LabelOptions, bool]:
-    """The user's options, and whether they ask for classes outright."""
+) -> LabelOptions:
     if level is not None and level < 1:
         raise SfbdError(f"--label-level must be 1 or more, not {level}")
     if level and column:
@@ -57,15 +55,14 @@ def label_options(
         raise SfbdError(f"--unlisted is skip or keep, not {unlisted!r}")
     path = None if table is None else Path(table).expanduser()
     rows = tuple((title, str(value)) for title, value in (where or {}).items())
-    options = LabelOptions(labels is not False, path, column, level, group, rows, unlisted)
-    return options, labels is True or bool(column or level)
+    asked = labels is True or bool(column or level)
+    return LabelOptions(labels is not False, path, column, level, group, rows, unlisted, asked)
 
 
-def read_labels(source: Source, options: LabelOptions | None = None) -> Labelling:
-    """By position in the source. By default, with the options that it was opened with."""
-    catalogue = Catalogue(source.name, source.listing, options) if options else source.catalogue
-    found = catalogue.classes(source.tags)
-    catalogue.check_listed(source.tags, suspect_only=True)
+def read_labels(source: Source) -> Labelling:
+    """By position in the source."""
+    found = source.catalogue.classes(source.tags)
+    source.catalogue.check_listed(source.tags, suspect_only=True)
     spelled = {name: _readable(name) if name else None for name in {*found.names}}
     return found._replace(names=[spelled[name] for name in found.names])
 
@@ -95,10 +92,10 @@ def read_people(source: Source) -> People:
 
 
 def settle_labels(
-    private: Source, clean: Source | None, asked: bool, refuse: Callable[[str], None]
+    private: Source, clean: Source | None, refuse: Callable[[str], None]
 ) -> tuple[Labelling, Names]:
-    """The labels of both sources. Folder names may name people, so they must be `asked` for."""
-    own = read_labels(private)
+    """The labels of both sources. Folder names may name people, so they must be asked for."""
+    own, asked = read_labels(private), private.labelling.asked
     try:
         private.catalogue.check_listed(private.tags)
     except SfbdError as error:

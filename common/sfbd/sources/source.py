@@ -60,6 +60,7 @@ class Source:
     """Images of one shape, which can be read any number of times."""
 
     name: str
+    choices: Choices
     listing: Listing
     catalogue: Catalogue
     picked: Container[Key]
@@ -287,10 +288,12 @@ def open_source(
     if labelling and labelling.table and not (people is None and isinstance(labels, bool | None)):
         raise SfbdError("give a table, or lists of labels and people, not both")
 
-    listing = list_source(source, Choices(layout, key, split), labels, people)
-    catalogue = Catalogue(name_of(source), listing, labelling or LabelOptions())
+    name, choices = name_of(source), Choices(layout, key, split)
+    listing = list_source(source, choices, labels, people)
+    catalogue = Catalogue(name, listing, labelling or LabelOptions())
     opened = Source(
-        name_of(source),
+        name,
+        choices,
         listing,
         catalogue,
         catalogue.pick(split),

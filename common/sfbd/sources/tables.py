@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from sfbd.errors import SfbdError
-from sfbd.output.cells import INDEX_COLUMN
+from sfbd.output.cells import INDEX_COLUMN, MISSING
 from sfbd.text import some
 
-FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imageid")
 LABEL_COLUMNS = ("label", "labels", "class", "classname", "category", "finelabel")
 
+_FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imageid")
 _SEPARATORS = "\t;|,"
 _SAMPLED_ROWS = 50
 
@@ -49,6 +50,22 @@ class Table:
                 return own.index(title)
         return None
 
+    def find_stated(self, title: str, option: str, optional: bool) -> int | None:
+        if (at := self.find(title)) is None and not optional:
+            raise SfbdError(f"{self.name} has no column {title!r} for {option}, only {self.titles}")
+        return at
+
+    def tidy(self, at: int) -> Sequence[str]:
+        """A missing value is empty, and whole numbers lose the `.0` that a gap gives them."""
+        cells = self.cells(at)
+        if self.header[at] in self.exact:
+            return cells
+        tidy = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in set(cells)}
+        tidy = {cell: text for cell, text in tidy.items() if text not in MISSING}
+        if all(re.fullmatch(r"-?\d+([.,]0{1,2})?", text) for text in tidy.values()):
+            tidy = {cell: re.split("[.,]", text)[0] for cell, text in tidy.items()}
+        return [tidy.get(cell, "") for cell in cells]
+
     @property
     def titles(self) -> str:
         return some(filter(None, self.header))
@@ -78,7 +95,7 @@ def as_cells(column: Iterable[Any], classes: Sequence[str] | None = None) -> lis
             value = value[0] if value else None
         if isinstance(value, float) and value.is_integer():
             value = int(value)
-        if classes is not None and type(value) is int and value < len(classes):
+        if classes and type(value) is int and value < len(classes):
             return classes[value] if value >= 0 else ""
         if isinstance(value, list):
             return Several(value)
@@ -129,7 +146,7 @@ def _separated(name: str, text: str) -> Table:
     # A title may stand above the header.
     top = [at for at, (_, row) in enumerate(found[:_SAMPLED_ROWS]) if len(row) > 1]
     full = [at for at in top if sum(map(bool, found[at][1])) > 1 or not found[at][1][0]] or [0]
-    known = {*FILE_COLUMNS, *LABEL_COLUMNS}
+    known = {*_FILE_COLUMNS, *LABEL_COLUMNS}
     start = next((at for at in full if known & set(map(plain, found[at][1]))), full[0])
     header, width = found[start][1], len(found[start][1])
     body = [(line, row) for line, row in found[start + 1 :] if row != header]

@@ -1,11 +1,8 @@
 """Commands for the data owner."""
 
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -64,13 +61,14 @@ UnreadableOption = Annotated[
 
 @app.command()
 def corrupt(
+    context: typer.Context,
     source: SourceArgument,
     out: OutOption,
     sigma: SigmaOption,
     size: SizeOption = None,
     crop: CropOption = None,
     fit: FitOption = None,
-    mask: MaskOption = None,
+    masks: MaskOption = None,
     grey: Annotated[bool, typer.Option("--grey", help="Turn colour images grey.")] = False,
     clean: CleanOption = None,
     keep_clean: Annotated[
@@ -130,41 +128,8 @@ def corrupt(
     """Add noise to private images, once, and write a dataset to train on."""
     from sfbd.data import corruption
 
-    with progress_bar() as progress, _interruptible():
-        summary = corruption.corrupt(
-            source,
-            out,
-            sigma,
-            size=size,
-            crop=crop,
-            fit=fit,
-            masks=mask or (),
-            grey=grey,
-            clean=clean,
-            keep_clean=keep_clean,
-            hold_out=hold_out,
-            test_out=test_out,
-            labels=labels,
-            label_table=label_table,
-            label_column=label_column,
-            label_level=label_level,
-            group=parse_group(group, no_group),
-            where=parse_where(where),
-            unlisted=unlisted,
-            split=split,
-            every=every,
-            layout=layout,
-            value_range=value_range,
-            key=key,
-            allow_repeats=allow_repeats,
-            allow_unreadable=allow_unreadable,
-            allow_marks=allow_marks,
-            allow_mixed=allow_mixed,
-            dry_run=dry_run,
-            sheet=sheet,
-            insecure_seed=insecure_seed,
-            progress=progress,
-        )
+    with progress_bar() as progress:
+        summary = corruption.corrupt(**_keywords(context), progress=progress)
     print(summary)
     for cause in summary.refusals[:-1]:
         print(printable(f"error: a real run would stop: {cause}"), file=sys.stderr)
@@ -174,6 +139,7 @@ def corrupt(
 
 @app.command()
 def import_noisy(
+    context: typer.Context,
     source: SourceArgument,
     out: OutOption,
     sigma: SigmaOption,
@@ -198,37 +164,13 @@ def import_noisy(
     """Write a dataset from images that are noisy already."""
     from sfbd.data import importing
 
-    with progress_bar() as progress, _interruptible():
-        summary = importing.import_noisy(
-            source,
-            out,
-            sigma,
-            clean=clean,
-            labels=labels,
-            label_table=label_table,
-            label_column=label_column,
-            label_level=label_level,
-            group=parse_group(group, no_group),
-            where=parse_where(where),
-            unlisted=unlisted,
-            split=split,
-            layout=layout,
-            value_range=value_range,
-            key=key,
-            allow_unreadable=allow_unreadable,
-            trust_sigma=trust_sigma,
-            progress=progress,
-        )
+    with progress_bar() as progress:
+        summary = importing.import_noisy(**_keywords(context), progress=progress)
     print(summary)
 
 
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Treat SIGTERM and SIGHUP like Ctrl-C, so that a half-written dataset is removed."""
-    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN]
-    previous = {n: signal.signal(n, signal.default_int_handler) for n in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def _keywords(context: typer.Context) -> dict[str, Any]:
+    """A command's parameters are the keywords of the function that it calls."""
+    given = {name: value for name, value in context.params.items() if value is not None}
+    group = parse_group(given.get("group"), given.pop("no_group"))
+    return given | {"group": group, "where": parse_where(given.get("where"))}

@@ -87,7 +87,7 @@ def preview(
         check_sigma(level)
     out = out or _free_name()
     check_sheet(out, "--out", source)
-    labelling, _ = label_options(
+    labelling = label_options(
         labels, label_table, label_column, label_level, False, parse_where(where), unlisted
     )
     with progress_bar() as progress:

@@ -7,17 +7,15 @@ from functools import cached_property
 from typing import cast
 
 from sfbd.errors import SfbdError
-from sfbd.output.cells import MISSING, gist
+from sfbd.output.cells import gist
 from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labelling.matching import UNTITLED, match_files, match_rows
 from sfbd.sources.splits import folder_split
 from sfbd.sources.tables import LABEL_COLUMNS, Key, Several, Table, plain
-from sfbd.text import some
 
 _WHO = "(patient|subject|subj|person|participant|donor)"
-_PERSON = re.compile(
-    rf"{_WHO}s?|.*{_WHO}(u?ids?|no|nr|num|number|code|barcode|key|name)|people|pid|mrn|caseid"
-)
+_ID = "(u?ids?|identifier|no|nr|num|number|code|barcode|key|name|#)"
+_PERSON = re.compile(rf"(id)?{_WHO}s?|.*{_WHO}{_ID}|people|(p|pt|pat|case)id|mrn")
 _SPLITS = ("split", "set", "subset", "partition")
 _LIST = re.compile(r"\[.*,.*\]")
 _BIT = re.compile(r"(?:(1)|0)(?:[.,]0*)?(?:e\+?0+)?|0[.,0]*e[-+]?\d+|(true)|false|")
@@ -28,14 +26,12 @@ Values = dict[Key, str | None]
 class Columns:
     """Rows are matched to `keys`, the source's images, only once a column is needed."""
 
-    def __init__(self, table: Table, keys: Sequence[Key], options: LabelOptions) -> None:
+    def __init__(
+        self, table: Table, keys: Sequence[Key], options: LabelOptions, where: dict[str, str]
+    ) -> None:
         self.table, self._keys, self._options = table, keys, options
         self.title = table.name.rpartition("/")[2]
-        self.where = {
-            at: value
-            for title, value in options.where
-            if (at := self._stated(title, "--where")) is not None
-        }
+        self.where = {at: where[title] for title in where if (at := table.find(title)) is not None}
 
     @cached_property
     def _match(self) -> tuple[list[int], Sequence[Key | None]]:
@@ -48,8 +44,12 @@ class Columns:
         return match_files(table, files if table.scope is None else table.scope)
 
     @property
-    def listed(self) -> set[Key | None]:
-        return set(self._match[1])
+    def listed(self) -> set[Key]:
+        return {key for key in self._match[1] if key is not None}
+
+    @property
+    def unpicked(self) -> set[Key]:
+        return self.listed - {key for _, key in self.rows} if self.where else set()
 
     @property
     def stranger(self) -> str | None:
@@ -63,27 +63,19 @@ class Columns:
         """Those that name an image and meet `--where`, each with its image."""
         rows = [(row, key) for row, key in enumerate(self._match[1]) if key is not None]
         for at, wanted in self.where.items():
-            cells = self._cells(at)
-            same = {cell for cell in set(cells) if gist(cell) == gist(wanted)}
+            cells = self.table.tidy(at)
+            same = {cell for cell in set(cells) if gist(cell) == wanted}
             rows = [(row, key) for row, key in rows if cells[row] in same]
         return rows
 
-    def values_seen(self) -> str:
-        """In the columns of `--where`."""
-        return "; ".join(
-            f"{self.table.header[at]} is {some(sorted(set(self._cells(at)) - {''}))}"
-            for at in self.where
-        )
-
-    @cached_property
-    def splits(self) -> Values | None:
+    def splits(self) -> Values:
         for at, title in enumerate(map(plain, self.table.header)):
             chosen = at in self.where or title == plain(self._options.column or "")
             if title in _SPLITS and not chosen:
-                known = {cell: folder_split(gist(cell)) for cell in set(self._cells(at))}
+                known = {cell: folder_split(gist(cell)) for cell in set(self.table.tidy(at))}
                 if title == "split" or any(known.values()):
-                    return self._by_image([known[cell] or cell for cell in self._cells(at)])
-        return None
+                    return self._by_image([known[cell] or cell for cell in self.table.tidy(at)])
+        return {}
 
     @cached_property
     def person_columns(self) -> list[int]:
@@ -92,7 +84,7 @@ class Columns:
         return [] if group is False or (group and not self._options.borrowed) else self._evident()
 
     def people(self) -> Values:
-        first, *others = (self._by_image(self._cells(at)) for at in self.person_columns)
+        first, *others = (self._by_image(self.table.tidy(at)) for at in self.person_columns)
         for at, other in zip(self.person_columns[1:], others, strict=True):
             pairs = set(zip(first.values(), other.values(), strict=True))
             if not len(pairs) == len(set(first.values())) == len(set(other.values())):
@@ -109,7 +101,7 @@ class Columns:
         table, columns = self.table, self._class_columns()
         if not columns:
             return None
-        cells = self._one_hot(columns) if len(columns) > 1 else self._cells(columns[0])
+        cells = self._one_hot(columns) if len(columns) > 1 else self.table.tidy(columns[0])
         if cells is None:
             raise SfbdError(
                 f"the columns {self._options.column} of {table.name} must hold one 1 in each row, "
@@ -139,12 +131,13 @@ class Columns:
         if options.column:
             several = table.find(options.column) is None and "," in options.column
             titles = options.column.split(",") if several else [options.column]
-            stated = [self._stated(title, "--label-column") for title in titles]
+            stated = [table.find_stated(t, "--label-column", options.borrowed) for t in titles]
             if None not in stated:
                 return cast(list[int], stated)
         if (usual := table.find(*LABEL_COLUMNS)) is not None:
             return [usual]
-        if not options.table and len({str(key).rpartition("/")[0] for key in self._keys}) > 1:
+        folders = {file.rpartition("/")[0] for file in table.scope or ()}
+        if table.scope and (len(folders) > 1 or len(table.scope) < len(self._keys)):
             return []  # It holds such things as captions or patients, beside class folders.
         taken = {*self._match[0], *self.person_columns, *self._evident(), *self.where}
         rest = [
@@ -153,7 +146,7 @@ class Columns:
             if at not in taken and title not in (*UNTITLED, *_SPLITS)
         ]
         # A lone column is taken only from a table that was made for nothing else.
-        lone = options.table and not self.splits and (options.group or not self._evident())
+        lone = options.table and not self.splits() and (options.group or not self._evident())
         if self._one_hot(rest) if len(rest) > 1 else lone:
             return rest
         if not rest or options.borrowed or table.keys is not None:
@@ -167,7 +160,7 @@ class Columns:
         """The title of each row's one set column, if all rows but blank ones have one."""
         read, is_set = [], {}
         for at in columns:
-            read.append(self._cells(at))
+            read.append(self.table.tidy(at))
             for cell in set(read[-1]):
                 if not (bit := _BIT.fullmatch(gist(cell))):
                     return None
@@ -183,32 +176,12 @@ class Columns:
     def _evident(self) -> list[int]:
         return [at for at, title in enumerate(self.table.header) if _PERSON.fullmatch(plain(title))]
 
-    def _stated(self, title: str, option: str) -> int | None:
-        if (at := self.table.find(title)) is None and not self._options.borrowed:
-            raise no_column(self.table, title, option)
-        return at
-
-    def _cells(self, at: int) -> Sequence[str]:
-        """A missing value is empty, and whole numbers lose the `.0` that a gap gives them."""
-        cells = self.table.cells(at)
-        if self.table.header[at] in self.table.exact:
-            return cells
-        tidy = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in set(cells)}
-        tidy = {cell: text for cell, text in tidy.items() if text not in MISSING}
-        if all(re.fullmatch(r"-?\d+([.,]0{1,2})?", text) for text in tidy.values()):
-            tidy = {cell: re.split("[.,]", text)[0] for cell, text in tidy.items()}
-        return [tidy.get(cell, "") for cell in cells]
-
     def _by_image(self, cells: Sequence[str]) -> Values:
         found: Values = {}
         for row, key in self.rows:
             if found.setdefault(key, cells[row] or None) != (cells[row] or None):
                 raise SfbdError(f"{self.table.name} has rows for {key} that disagree")
         return found
-
-
-def no_column(table: Table, title: str, option: str) -> SfbdError:
-    return SfbdError(f"{table.name} has no column {title!r} for {option}, only {table.titles}")
 
 
 def _check_spelling(table: str, names: set[str]) -> None:

@@ -13,9 +13,8 @@ FOLDERS = "folder names"
 Folders = tuple[str, ...]
 
 
-def folder_classes(files: Sequence[str], level: int | None) -> list[str | None]:
-    """Each file's innermost folder, or that at `level`, counted from where the folders differ."""
-    parents = [file.rpartition("/")[0] for file in files]
+def folder_classes(parents: Sequence[str], level: int | None) -> list[str | None]:
+    """Each path's innermost folder, or that at `level`, counted from where the folders differ."""
     paths = {parent: _folders(parent) for parent in set(parents) if parent}
     paths = _telling({parent: path for parent, path in paths.items() if path})
     if len(set(paths.values()) - {()}) < 2:

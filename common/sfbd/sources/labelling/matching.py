@@ -14,7 +14,7 @@ _ROW_NUMBERS = (*UNTITLED, "index", "idx", "row", "id")
 
 
 class _Index:
-    """Finds a file by its path, or by the end of it, in any case and with or without a suffix."""
+    """Finds a file by its path, or by the end of it, in any case and whatever its suffix."""
 
     def __init__(self, files: Sequence[str]) -> None:
         self._exact = set(files)
@@ -31,48 +31,56 @@ class _Index:
         if cell in self._exact:
             return [cell]
         path = _plain(cell)
-        if found := self._whole.get(path) or self._ends.get(path):
-            return found
-        # A number may have been saved as a float, or the file moved here.
-        return next(filter(None, map(self._whole.get, [path.removesuffix(".0"), *_ends(path)])), [])
+        # A file may have been converted or moved here, and a number saved as a float.
+        for name in (path, path.removesuffix(suffix_of(path) or ".0")):
+            moved = next(filter(None, map(self._whole.get, _ends(name))), None)
+            if found := self._whole.get(name) or self._ends.get(name) or moved:
+                return found
+        return []
 
 
 def match_files(table: Table, files: Sequence[str]) -> tuple[list[int], list[str | None]]:
     """The columns that name the files, and the file of each row, or None if it is not there."""
     index = _Index(files)
-    named = [list(map(index.find, table.cells(at))) for at in range(len(table.header))]
+    cells = list(map(table.cells, range(len(table.header))))
+    named = [{cell: index.find(cell) for cell in set(column)} for column in cells]
     first, *others = columns = _file_columns(table, named)
     if index.find(table.header[first]):
         raise SfbdError(f"{table.name} needs a header row, such as file_name,label")
+    for cell in cells[first]:
+        if len(matches := named[first][cell]) > 1:
+            raise SfbdError(f"{cell} in {table.name} may be {matches[0]} or {matches[1]}")
+    found = [named[first][cell] for cell in cells[first]]
     for other in others:
-        if any(
-            a and b and not {*a} & {*b} for a, b in zip(named[first], named[other], strict=True)
-        ):
+        rivals = map(named[other].__getitem__, cells[other])
+        if any(a and len(b) == 1 and a != b for a, b in zip(found, rivals, strict=True)):
             raise SfbdError(
                 f"the columns {table.header[first]!r} and {table.header[other]!r} of {table.name} "
                 "could both name the images, and they disagree: title the right one file_name"
             )
-    for cell, matches in zip(table.cells(first), named[first], strict=True):
-        if len(matches) > 1:
-            raise SfbdError(f"{cell} in {table.name} may be {matches[0]} or {matches[1]}")
-    return columns, [table.folder + found[0] if found else None for found in named[first]]
+    return columns, [table.folder + matches[0] if matches else None for matches in found]
 
 
-def _file_columns(table: Table, named: list[list[list[str]]]) -> list[int]:
+def _file_columns(table: Table, named: list[dict[str, list[str]]]) -> list[int]:
     """Those that name many of the images, the best first. Any number may pass for a file's name."""
-    hits = [len({found[0] for found in column if found}) for column in named]
-    if not any(hits):
+    titles = list(map(plain, table.header))
+    hits = {
+        at: count
+        for at, column in enumerate(named)
+        if (count := len({found[0] for found in column.values() if found}))
+        and not (titles[at] in UNTITLED and all(map(str.isdecimal, column)))
+    }
+    if not hits:
         raise SfbdError(
-            f"no column of {table.name} names the images: mend it, or give --no-labels --no-group"
+            f"no column of {table.name} names the images: give it one titled file_name, or give "
+            "--no-labels --no-group --split all"
         )
-    titles, most = list(map(plain, table.header)), max(hits)
-    columns = sorted(filter(hits.__getitem__, range(len(hits))), key=lambda at: -hits[at])
+    columns, most = sorted(hits, key=lambda at: -hits[at]), max(hits.values())
     for is_better in (
         lambda at: titles[at] == "filename",
-        lambda at: 2 * hits[at] > most or len(set(table.cells(at))) >= most,
-        lambda at: any(suffix_of(cell) for cell in table.cells(at)),
+        lambda at: 2 * hits[at] > most or len(named[at]) >= most,
+        lambda at: any(map(suffix_of, named[at])),
         lambda at: titles[at] not in LABEL_COLUMNS,
-        lambda at: titles[at] not in UNTITLED,
     ):
         columns = list(filter(is_better, columns)) or columns
     return columns

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,8 +28,7 @@ Persons = Sequence[str | int] | np.ndarray | None
 _ARRAYS = (".npy", ".npz")
 
 
-@dataclass(frozen=True)
-class Choices:
+class Choices(NamedTuple):
     """What the user said, where a source can be read in more ways than one."""
 
     layout: str | None

@@ -11,7 +11,7 @@ from sfbd.errors import SfbdError
 from sfbd.sources.entries import Entry, Listing
 from sfbd.sources.readers.extras import require
 from sfbd.sources.readers.image_files import ImageEntry
-from sfbd.sources.tables import LABEL_COLUMNS, Key, Table, as_cells, plain
+from sfbd.sources.tables import Key, Table, as_cells
 
 
 def count_images(path: Path) -> int:
@@ -40,13 +40,12 @@ def list_parquet(name: str, paths: list[Path], key: str | None) -> Listing:
     @cache
     def cells(at: int) -> list[str]:
         title, found = header[at], []
-        numbered = () if plain(title) in LABEL_COLUMNS else None  # There, -1 is no class.
         for path in paths:
             with _opened(path) as file:
                 values = [None] * file.metadata.num_rows
                 if title in file.schema_arrow.names:
                     values = file.read([title], use_threads=False)[title].to_pylist()
-                found += as_cells(values, classes[path].get(title) or numbered)
+                found += as_cells(values, classes[path].get(title))
         return found
 
     exact = {title for named in classes.values() for title, names in named.items() if names}

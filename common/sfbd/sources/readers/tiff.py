@@ -56,6 +56,8 @@ class _Layout:
             self.colours, self.colormap = 3, None
         if self.samples != self.colours + (self.alpha is not None):
             raise wrong_channels(self.samples)
+        if "Q" in axes and not channel and sizes["X"] <= MOST_CHANNELS < sizes["Y"]:
+            raise wrong_channels(sizes["X"])  # tifffile saves H x W x C as H pages of W x C.
         # Time comes last, so that the repeats of a slice are its neighbours.
         inner = [axes.index(axis) for axis in f"TYX{channel}" if axis in axes]
         self.order = [axis for axis in range(len(axes)) if axis not in inner] + inner
