@@ -26,6 +26,21 @@ def test_masks_among_pictures_are_known_by_their_values(tmp_path, out):
     assert corrupt(PHOTOS[..., 0] > 127, tmp_path / "drawings", 0.2).noisy == 12
 
 
+def test_sparse_spots_are_no_masks(out):
+    rng, grid = np.random.default_rng(0), np.mgrid[:256, :256]
+    spots = [
+        255 * np.exp(-np.square(grid.T - at).sum(2) / 12) for at in rng.uniform(9, 247, (8, 2))
+    ]
+    images = np.concatenate([np.uint8(spots), photos(8, 256, 256)[..., 0]])
+    assert corrupt(images, out, 0.2, dry_run=True).refusals == ()
+
+
+def test_one_short_name_makes_no_overlays_of_the_others(tmp_path, out):
+    for at, image in enumerate(PHOTOS):
+        save(tmp_path / f"in/cell{f'_day{at}' * bool(at)}.png", image)
+    assert corrupt(tmp_path / "in", out, 0.2).noisy == 12
+
+
 def test_overlays_are_known_by_their_names(tmp_path, out):
     for at, image in enumerate(PHOTOS[:6]):
         save(tmp_path / f"in/scan {at}.png", image)

@@ -3,11 +3,15 @@
 import numpy as np
 import pytest
 import tifffile
+import torch
 
 from data.samples import nearest, partition, photos, save, save_all, save_dicom
 from sfbd import SfbdError, corrupt
 from sfbd.data.dataset import open_dataset, originals_options
 from sfbd.data.importing import import_noisy
+from sfbd.measures.inputs import Samples
+from sfbd.privacy.sites import Site, read_real
+from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labels import read_labels, read_people
 from sfbd.sources.source import open_source
 
@@ -135,3 +139,12 @@ def test_the_originals_can_be_read_again_as_they_were(tmp_path, out):
     for item in again.items():
         assert np.abs(dataset.noisy - item.pixels).max(axis=(1, 2, 3)).min() < 0.3
     assert str(tmp_path) not in (out / "dataset.json").read_text()
+
+
+def test_an_audits_control_is_picked_as_the_originals_were(tmp_path, out):
+    source = tabled(tmp_path / "in", "view", lambda at: "PA" if at < 8 else "AP")
+    corrupt(source, out, 0.05, where={"view": "PA"})
+    control = tabled(tmp_path / "control", "view", lambda at: ["AP", "LL", "PA", "RL"][at // 3])
+    cpu, site = torch.device("cpu"), Site(open_dataset(out), source, control)
+    real = read_real(Samples(PHOTOS, None, 0, None, cpu, None), [site], LabelOptions(), {}, cpu)
+    assert (len(real.members), len(real.control)) == (8, 3)

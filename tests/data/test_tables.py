@@ -83,6 +83,11 @@ def test_a_column_can_be_named(folder):
         classes(folder, table, column="dz")
 
 
+def test_a_cell_that_reads_like_a_title_is_no_header(folder):
+    table = "scan,dx,type\n0000.png,cat,image\n0001.png,dog,image"
+    assert classes(folder, table, column="dx")[:2] == ["cat", "dog"]
+
+
 def test_each_split_has_its_own_hugging_face_table(tmp_path):
     images = photos(4)
     for split, first in (("train", 0), ("test", 2)):

@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -79,11 +78,12 @@ class Inspection:
         tags = [self._source.tags[position] for position in self._positions]
         least = max(3, _SECOND_KIND * len(tags))
         files = [tag for tag in dict.fromkeys(tags) if isinstance(tag, str)]
-        endings = dict(_endings(files))
-        for ending, count in Counter(endings.values()).most_common(1):
-            if count > max(3, _SECOND_KIND * len(files)):
-                named = some((file for file in endings if endings[file] == ending), _EXAMPLES)
-                return f"{count:,} files are named as another with {ending!r} added ({named})"
+        for ending, by_stem in _endings(files).items():
+            if len(by_stem) > max(3, _SECOND_KIND * len(files)):
+                named = some(by_stem.values(), _EXAMPLES)
+                return (
+                    f"{len(by_stem):,} files are named as another with {ending!r} added ({named})"
+                )
         plain = np.flatnonzero(levels <= _MASK_LEVELS)
         if min(len(plain), (levels > _PICTURE_LEVELS).sum()) > least:
             named = some(dict.fromkeys(str(tags[row]) for row in plain), _EXAMPLES)
@@ -115,14 +115,14 @@ def writing_in(source: Source, marks: Sequence[Mark]) -> str | None:
     return None
 
 
-def _endings(files: list[str]) -> Iterator[tuple[str, str]]:
-    """The files whose name is another's with a word added, each with that word."""
-    stems = [
-        name[: len(name) - len(suffix_of(name))] for name in (f.rpartition("/")[2] for f in files)
-    ]
-    known = set(stems)
-    for file, stem in zip(files, stems, strict=True):
+def _endings(files: list[str]) -> dict[str, dict[str, str]]:
+    """The files whose name is another's with a word added: by that word, one for each other."""
+    found: dict[str, dict[str, str]] = {}
+    stems = {file: file[: len(file) - len(suffix_of(file))].rpartition("/") for file in files}
+    known = {stem for _, _, stem in stems.values()}
+    for file, (folder, _, stem) in stems.items():
         for word in re.finditer(r"[-_. ]+[^\W\d_]{2,}", stem):
-            if stem[: word.start()] in known:
-                yield file, word[0]
+            if (other := stem[: word.start()]) in known:
+                found.setdefault(word[0], {})[f"{folder}/{other}"] = file
                 break
+    return found

@@ -30,10 +30,13 @@ class Traits(NamedTuple):
 
 
 def traits_of(picture: Picture, size: Sequence[int], scale: Range, fit: Fit | None) -> Traits:
-    """From a grid of at least 32 x 32 of its pixels."""
+    """From a grid of its pixels, and a finer one if that missed what little it shows."""
     height, width = picture.values.shape[:2]
-    grid = picture.values[:: height // 32 or 1, :: width // 32 or 1].ravel()
-    values = np.bincount(grid).nonzero()[0] if grid.dtype == np.uint8 else np.unique(grid)
+    for side in (32, 512):
+        grid = picture.values[:: height // side or 1, :: width // side or 1].ravel()
+        values = np.bincount(grid).nonzero()[0] if grid.dtype == np.uint8 else np.unique(grid)
+        if len(values) > side:
+            break
     low, high = (255 * (float(values[at]) - scale[0]) / (scale[1] - scale[0]) for at in (0, -1))
     whole = height * width * zoom((height, width), size, fit) ** 2
     return Traits(len(values), low, high, max(0, 1 - size[0] * size[1] / whole))
@@ -46,9 +49,7 @@ def check_masks(masks: Sequence[Box], height: int, width: int) -> tuple[Box, ...
                 f"--mask {top},{left},{bottom},{right} is no box within {height}x{width}: give its "
                 "top, left, bottom and right in the dataset's pixels, after --size"
             )
-    return tuple(
-        (int(top), int(left), int(bottom), int(right)) for top, left, bottom, right in masks
-    )
+    return tuple((int(a), int(b), int(c), int(d)) for a, b, c, d in masks)
 
 
 def zoom(size: Sequence[int], wanted: Sequence[int], fit: Fit | None) -> float:

@@ -76,12 +76,9 @@ def read_people(source: Source) -> People:
         found, origin = [None] * source.count, ""
     else:
         slices = Counter(notes.volume for notes in source.notes)
+        volumes = {name: ("volumes", name) for name in slices if name and slices[name] > 1}
         found = [
-            ("DICOM's patient ids", patient)
-            if patient
-            else ("volumes", volume)
-            if volume and slices[volume] > 1
-            else None
+            ("DICOM's patient ids", patient) if patient else volumes.get(volume or "")
             for patient, volume, _ in source.notes
         ]
         origin = " and ".join(sorted({who[0] for who in found if isinstance(who, tuple)}))

@@ -143,11 +143,12 @@ def _separated(name: str, text: str) -> Table:
     found = list(rows(max(_SEPARATORS, key=regular_rows), strict=True))
     if not found:
         raise SfbdError(f"{name} needs a header, such as file_name,label")
-    # A title may stand above the header.
-    top = [at for at, (_, row) in enumerate(found[:_SAMPLED_ROWS]) if len(row) > 1]
-    full = [at for at in top if sum(map(bool, found[at][1])) > 1 or not found[at][1][0]] or [0]
-    known = {*_FILE_COLUMNS, *LABEL_COLUMNS}
-    start = next((at for at in full if known & set(map(plain, found[at][1]))), full[0])
+    # A title may stand above the header, and a cell below it may say `image`, but hardly once.
+    top = [row for _, row in found[:_SAMPLED_ROWS]]
+    full = [at for at, row in enumerate(top) if any(row[1:])] or [0]
+    words = Counter(plain(cell) for row in set(map(tuple, top)) for cell in set(row))
+    known = {title for title in (*_FILE_COLUMNS, *LABEL_COLUMNS) if words[title] == 1}
+    start = next((at for at in full if known & set(map(plain, top[at]))), full[0])
     header, width = found[start][1], len(found[start][1])
     body = [(line, row) for line, row in found[start + 1 :] if row != header]
     for line, row in body:

@@ -1,7 +1,7 @@
 """Classes from the folders that images sit in."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from sfbd.errors import SfbdError
 from sfbd.sources.splits import folder_split
@@ -60,13 +60,8 @@ def _check_plain(paths: set[Folders]) -> None:
     recurring = len({path[-1] for path in paths}) < len(paths)
     nested = any(path[:depth] in paths for path in paths for depth in range(1, len(path)))
     if recurring or nested:
-        deepest = max(map(len, paths))
+        outer, inner = (some(sorted({path[end] for path in paths})) for end in (0, -1))
         raise SfbdError(
-            f"the classes may be the outer folders ({_listed(path[0] for path in paths)}) or the "
-            f"inner ones ({_listed(path[-1] for path in paths)}): give --label-level 1 or "
-            f"{deepest}, or --no-labels"
+            f"the classes may be the outer folders ({outer}) or the inner ones ({inner}): give "
+            f"--label-level 1 or {max(map(len, paths))}, or --no-labels"
         )
-
-
-def _listed(names: Iterable[str]) -> str:
-    return some(sorted(set(names)))

@@ -52,12 +52,8 @@ def _edm_labels(tree: Tree, files: list[str]) -> dict[str, str | None]:
 def _cls_labels(tree: Tree, files: list[str]) -> dict[str, str | None]:
     """As WebDataset has them: `a.cls` beside `a.jpg` or `a.left.jpg`."""
     sidecars = {name for name in tree.names if name.endswith(".cls") and not is_clutter(name)}
-    if not sidecars:
-        return {}
-    keys = {}
-    for file in files:
-        folder, slash, name = file.rpartition("/")
-        keys[file] = f"{folder}{slash}{name.partition('.')[0]}.cls"
+    parts = {file: file.rpartition("/") for file in files if sidecars}
+    keys = {file: f"{a}{slash}{b.partition('.')[0]}.cls" for file, (a, slash, b) in parts.items()}
     contents = _read(tree, sidecars.intersection(keys.values()))
     texts = {name: content.decode(errors="replace").strip() for name, content in contents}
     return {file: texts[key] or None for file, key in keys.items() if key in texts}

@@ -8,14 +8,7 @@ import numpy as np
 from PIL import Image, ImageFile
 from PIL.ExifTags import Base as Tag
 
-from sfbd.sources.entries import (
-    Content,
-    Entry,
-    NotAnImage,
-    Picture,
-    check_pixels,
-    too_many_pixels,
-)
+from sfbd.sources.entries import Content, Entry, NotAnImage, Picture, check_pixels, too_many_pixels
 from sfbd.sources.readers.orientation import upright
 
 # Not everything that Pillow opens: it hands EPS to Ghostscript, and others are stubs or icons.

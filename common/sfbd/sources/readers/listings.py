@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -149,12 +150,8 @@ def _parquet_shards(root: Path, names: list[str], choices: Choices) -> _Reading:
 def _archives(root: Path, names: list[str], choices: Choices) -> _Reading:
     tree = trees.joined([trees.archive_tree(root / n, files.is_image, f"{n}/") for n in names])
     images, others = files.find_images(tree)
-    return _Reading(
-        "archives",
-        len(images),
-        names,
-        lambda: files.list_files(str(root), tree, images, others, choices.split),
-    )
+    listing = partial(files.list_files, str(root), tree, images, others, choices.split)
+    return _Reading("archives", len(images), names, listing)
 
 
 def _array_file(root: Path, names: list[str], choices: Choices) -> _Reading:

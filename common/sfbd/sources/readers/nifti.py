@@ -18,10 +18,8 @@ from sfbd.sources.readers.stacks import MOST_CHANNELS, Outline, Stack
 class NiftiStack(Stack):
     def outline(self) -> Outline:
         with self._open() as volume:
-            extra, timed = (
-                math.prod(volume.shape[3:]),
-                volume.header.get_xyzt_units()[1] != "unknown",
-            )
+            extra = math.prod(volume.shape[3:])
+            timed = volume.header.get_xyzt_units()[1] != "unknown"
             if extra > 1 and not (timed and volume.shape[3] == extra > MOST_CHANNELS):
                 raise ValueError(
                     f"it has {extra} channels, such as contrasts, along its fourth axis; save the "

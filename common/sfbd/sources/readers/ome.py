@@ -45,18 +45,14 @@ def read_part(xml: str, name: str) -> Part | None:
             raise wrong_channels(sizes["C"])
         if (count := math.prod(sizes.values())) > MAX_IMAGES:
             raise ValueError(f"it is past the limit of {MAX_IMAGES:,} slices")
-        shape, found = [sizes[axis] for axis in axes], defaultdict[int, dict[int, Plane]](dict)
+        strides = {axis: math.prod(sizes[a] for a in axes[:at]) for at, axis in enumerate(axes)}
+        found = defaultdict[int, dict[int, Plane]](dict)
         for data in pixels.iterfind("{*}TiffData") if sizes["C"] > 1 else ():
-            first = [int(data.get(f"First{axis}", 0)) for axis in axes]
-            start = int(np.ravel_multi_index(first, shape, order="F"))
-            for step in range(
-                int(data.get("PlaneCount", 1 if "IFD" in data.attrib else count - start))
-            ):
-                at = dict(
-                    zip(axes, map(int, np.unravel_index(start + step, shape, "F")), strict=True)
-                )
-                plane = data.findtext("{*}UUID", part.uuid), int(data.get("IFD", 0)) + step
-                found[at["Z"] * sizes["T"] + at["T"]][at["C"]] = plane
+            start = sum(int(data.get(f"First{axis}", 0)) * strides[axis] for axis in axes)
+            length = int(data.get("PlaneCount", 1 if "IFD" in data.attrib else count))
+            for page, plane in enumerate(range(count)[start:][:length], int(data.get("IFD", 0))):
+                z, c, t = (plane // strides[axis] % sizes[axis] for axis in "ZCT")
+                found[z * sizes["T"] + t][c] = data.findtext("{*}UUID", part.uuid), page
         for number, channels in found.items():
             if len(channels) < 3:
                 raise ValueError("one of its channels is missing")

@@ -90,11 +90,8 @@ class _SliceEntry(Entry):
 
     def notes(self) -> Notes:
         notes = self.outline.notes
-        return (
-            notes._replace(volume=notes.volume or self.stack.name)
-            if self.outline.images > 1
-            else notes
-        )
+        alone = notes.volume or self.outline.images == 1
+        return notes if alone else notes._replace(volume=self.stack.name)
 
     def byte_channels(self) -> int | None:
         return self.outline.byte_channels
