@@ -12,6 +12,8 @@ from privacy.labs import DEFAULTS, LEAKY, LIFTED, card, faces, noise, noised
 from sfbd import SfbdError
 from sfbd.model.record import Figure, Verdict
 from sfbd.privacy.guard import Leak
+from sfbd_services.disk import Place
+from sfbd_services.trainer.run.checkpoint import newest_checkpoint, write_checkpoint
 
 
 def run(datasets, out, settings={}):  # noqa: B006
@@ -72,6 +74,22 @@ def test_a_small_site_that_leaks_fails_the_run_whatever_the_whole_says(leaky, tm
     assert not (tmp_path / "run/model").exists()
 
 
+def test_format_2s_pass_for_the_whole_does_not_stand_for_each_site(leaky, tmp_path):
+    sites, out = [leaky / "data", noised(tmp_path / "large", noise(300), 0.6)], tmp_path / "run"
+    run(sites, out, LIFTED | {"init": str(leaky / "run/model"), "train.steps": 2})
+    old = newest_checkpoint(out / "checkpoints")
+    old.state["gate"]["tests"] = [[2, {"auc": 0.54, "error": 0.02, "held_out_loss": 1}]]
+    arrays = [
+        (f"{group}/{name}", array)
+        for group in ("learner", "published", "cache")
+        for name, array in old.arrays(group)
+    ]
+    write_checkpoint(Place(out / "checkpoints"), old.state, arrays, 2)
+    with pytest.raises(SfbdError, match=f"trained on in {leaky}/data.*No model had passed"):
+        run(sites, out, {"privacy.limit": 0.6})
+    assert [file.name for file in (out / "model").iterdir()] == ["README.md"]
+
+
 def test_people_with_many_pictures_are_tested_as_people(crowd):
     status = json.loads((crowd / "run/status.json").read_text())
     assert status["membership_auc"] > 0.8
@@ -111,6 +129,18 @@ def test_an_edited_card_tells_of_the_weights_that_are_there(marks, leaky, tmp_pa
     now, record = (out / "model/README.md").read_bytes(), sfbd.load(out / "model").spec.privacy
     assert b"Licence: caf\xe9\n" in now and now.count(b"| Membership |") == 1
     assert f"| Membership | {record.figure}: limit lifted |".encode() in now
+
+
+def test_an_edited_card_of_format_2_loses_its_exact_counts(tmp_path):
+    data = noised(tmp_path / "data", noise(177), labels=["ill"] * 157 + ["well"] * 20)
+    run(data, tmp_path / "run", {"train.steps": 1})
+    (tmp_path / "run/model/README.md").write_text(
+        "| Noisy images at σ = 0.2 | 126 |\n| Noisy images held out | 31 |\n| Licence | MIT |\n"
+        "\n| 0 | ill | 126 |\n",
+        "utf-8",
+    )
+    run(data, tmp_path / "run")
+    assert card(tmp_path / "run").startswith("| Licence | MIT |\n\n| 0 | ill | 130 |\n\n<!--")
 
 
 def test_the_verdict_is_under_the_checksum_of_the_weights(leaky, tmp_path):

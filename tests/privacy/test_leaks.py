@@ -14,13 +14,16 @@ from privacy.labs import DEFAULTS, LEAKY, LIFTED, faces, noise, noised
 from sfbd.data.dataset import open_dataset
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelFiles
+from sfbd.model.record import Ancestor, Verdict
 from sfbd.privacy.audit import audit
 from sfbd.privacy.report import render_report
 from sfbd.privacy.scoring import Part
 from sfbd.privacy.sites import unseen_images
+from sfbd.privacy.summary import attack_table, copy_table
 from sfbd.privacy.verdict import judge, judge_part
 
 CONTROL = noise(200, seed=5)
+ONE_STEP = {"train.steps": 1}
 
 
 def child_of(leaky, datasets, out, settings={}):  # noqa: B006
@@ -133,11 +136,42 @@ def test_a_leak_behind_an_input_that_a_holder_can_set_is_found(leaky, tmp_path):
     assert aucs["marked"] > 0.9 and found.verdict == "leak"
 
 
-def test_a_child_of_an_unguarded_model_gets_no_pass(leaky, tmp_path):
+def test_a_mean_image_that_was_fitted_too_closely_is_found(tmp_path):
+    train(data := noised(tmp_path / "data", noise(100)), tmp_path / "run", ONE_STEP, base=DEFAULTS)
+    spec, weights = ModelFiles.read(tmp_path / "run/model").decode("the model")
+    [apart] = unseen_images(spec, [open_dataset(data)])
+    weights["mean"] = open_dataset(data).noisy[~apart].mean(0, np.float32)
+    for name, content in ModelFiles.encode(spec, weights).by_name().items():
+        (tmp_path / "run/model" / name).write_bytes(content)
+    found = audit(tmp_path / "run/model", noise(100), control=noise(1000), count=10)
+    aucs = {attack.name: attack.auc for attack in found.membership.attacks}
+    assert aucs["stored"] > 0.6 and found.verdict == "leak"
+
+
+def test_a_child_gets_no_pass_unless_its_parent_had_one(leaky, tmp_path):
     data = noised(tmp_path / "data", noise(300))
     model = child_of(leaky, data, tmp_path / "run", {"privacy.limit": 0.6})
     found = audit(model, noise(300), control=noise(400), count=10)
     assert 'one whose verdict is "limit lifted"' in " ".join(found.reasons)
+    for verdict in (Verdict.FEW, Verdict.CLOSE, Verdict.PASS):
+        parent = Ancestor(origin="a model", verdict=verdict)
+        child = replace(found, record=found.record.model_copy(update={"ancestors": (parent,)}))
+        assert ("started from" in " ".join(judge(child)[1])) == (verdict != Verdict.PASS)
+
+
+def test_a_model_is_not_audited_against_another_dataset(leaky, tmp_path):
+    other = noised(tmp_path / "other", noise(100, seed=1))
+    with pytest.raises(SfbdError, match=r"did not train on the dataset .*other"):
+        audit(leaky / "run/model", noise(100, seed=1), control=CONTROL, dataset=other, count=10)
+
+
+def test_the_reports_rates_do_not_tell_how_many_people_there_are(leaky):
+    one, other = (
+        audit(leaky / "run/model", noise(100), control=CONTROL[:size], count=10)
+        for size in (97, 98)
+    )
+    assert copy_table(one) == copy_table(other)
+    assert all("." not in row[2] for row in attack_table(one.membership))
 
 
 def test_the_clean_images_exposure_is_reported_and_they_can_be_audited(tmp_path, monkeypatch):

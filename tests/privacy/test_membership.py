@@ -169,14 +169,16 @@ def test_a_sample_of_many_originals_widens_the_interval(model, images, learn, mo
     assert np.ptp(sampled.auc_interval) / np.ptp(whole.auc_interval) == pytest.approx(1.41, abs=0.1)
 
 
-def test_on_noise_the_learned_attack_guesses_and_varies_as_its_error_says():
+@pytest.mark.parametrize("name", ["learned", "stored"])
+def test_on_noise_a_fitted_attack_guesses_and_varies_as_its_error_says(name):
     rng, is_member, groups = np.random.default_rng(0), np.arange(120) < 60, np.zeros(120)
     rankings = []
     for _ in range(200):
-        columns = (rng.normal(size=(120, *shape)) for shape in ([6], [6], [6], [6, 3], [0, 2]))
-        *_, (_, _, scores) = attack_scores(
-            Probes(groups, *columns), is_member, groups, np.arange(120), ()
+        columns = (
+            rng.normal(size=(120, *shape)) for shape in ([6], [6], [6], [6, 3], [0, 2], [2, 8])
         )
+        found = attack_scores(Probes(groups, *columns), is_member, groups, np.arange(120), ())
+        scores = next(scores for attack, _, scores in found if attack == name)
         rankings.append(rank(scores[:60], scores[60:]))
     aucs = [ranking.auc for ranking in rankings]
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.01)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import sfbd
 from harness import train
 from harness.in_process import untrained_model
+from privacy.labs import DEFAULTS
 from sfbd.data.dataset import open_dataset
 from sfbd.data.pool import Pool
 from sfbd.data.split import rounded, unseen_rows
@@ -63,11 +64,11 @@ def test_a_class_is_as_large_as_its_people(tmp_path):
 
 def test_a_rare_diagnosis_and_exact_counts_stay_out_of_the_model(tmp_path):
     data = dataset(tmp_path / "data", 131, names=["Erdheim"] + ["well"] * 87 + ["ill"] * 43)
-    train(data.path, tmp_path / "run")
+    train(data.path, tmp_path / "run", {"train.steps": 2}, base=DEFAULTS)
     for file in (tmp_path / "run/model").iterdir():
         assert b"Erdheim" not in file.read_bytes()
     spec = sfbd.load(tmp_path / "run/model").spec
-    assert (spec.classes, spec.unlabelled) == ({"ill": 40, "well": 90}, 0)
+    assert (spec.classes, spec.unlabelled) == ({"ill": 30, "well": 70}, 0)
 
 
 def test_counts_are_rounded_to_tens_and_two_figures():

@@ -1,6 +1,7 @@
 """Checkpoints: what they hold, how a run resumes from them, and what it refuses."""
 
 import logging
+import re
 import shutil
 import threading
 from unittest.mock import patch
@@ -8,15 +9,21 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from harness import Training, make_dataset, saved, train, wait_for
+from harness import TINY, Training, make_dataset, options, saved, train, wait_for
+from harness.in_process import command
 from services.steering import after_step, save_at, stop_at
 from sfbd import SfbdError, load
 from sfbd.model.files import ModelFiles
 from sfbd.training.learner import Learner
+from sfbd.training.resolve import Machine
+from sfbd.training.sizing import Pace
 from sfbd_services.cache.redis_server import RedisServer
+from sfbd_services.trainer import service
 from sfbd_services.trainer.flow.store import Store
 from sfbd_services.trainer.run import saver
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint, read_checkpoint
+from sfbd_services.trainer.run.job import open_pool, plan_job
+from sfbd_services.trainer.run.run_folder import RunFolder
 from sfbd_services.trainer.shared.inbox import Save
 
 
@@ -75,6 +82,59 @@ def test_more_steps_extend_a_finished_run_and_old_checkpoints_go(tiny_dataset, f
     assert train(tiny_dataset, finished_run, {"train.steps": 25}).step == 25
     assert (finished_run / "model/model.safetensors").read_bytes() != before
     assert files(finished_run) == ["step-0000000020.zip", "step-0000000025.zip"]
+
+
+def replanned(dataset, run, changes):
+    return plan_job(open_pool([dataset]), RunFolder(run), changes, Machine(gpu=False), None)
+
+
+def timed(dataset, run, monkeypatch, pace, settings={}):  # noqa: B006
+    """A run of `--time 100s` on a machine of this `pace`, stopped at step 6."""
+    monkeypatch.setattr(service, "measure_pace", lambda *_, **__: pace)
+    asked = {"train.seconds": 100, "privacy.limit": 1, "privacy.unseen": 0, "eval.every": 0}
+    return train(dataset, run, settings, base=asked, companions=[stop_at(6)])
+
+
+def test_a_longer_time_says_why_it_keeps_its_method(tiny_dataset, run, monkeypatch, caplog):
+    timed(tiny_dataset, run, monkeypatch, Pace(1, 1))
+    first = replanned(tiny_dataset, run, {}).config
+    with caplog.at_level(logging.INFO, "sfbd_services"):
+        longer = replanned(tiny_dataset, run, {"train.seconds": 300}).config
+    assert (longer.method, longer.train.steps) == ("ambient", 3 * first.train.steps)
+    assert "ambient, that it began with: its first --time was too short to denoise" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "end"),
+    [({}, 6), ({"train.pretrain_steps": 0}, 6), ({"train.pretrain_steps": 8}, 8)],
+)
+def test_a_time_that_is_used_up_just_finishes(tiny_dataset, run, monkeypatch, settings, end):
+    planned = timed(tiny_dataset, run, monkeypatch, Pace(1, 1e-4), settings).steps
+    for _ in range(2):
+        status = train(tiny_dataset, run, settings, base={"train.seconds": 1})
+        assert (status.ending, status.step, status.model_step) == ("finished", end, end)
+    # It has not forgotten the machine's pace.
+    assert replanned(tiny_dataset, run, {"train.seconds": 100}).config.train.steps == planned
+
+
+@pytest.mark.parametrize(
+    ("first", "change"),
+    [({}, {"train.batch_size": 256}), ({"privacy.limit": 1}, {"privacy.limit": 0.6})],
+)
+def test_a_length_that_was_not_given_keeps_to_the_budget(tmp_path, run, first, change):
+    dataset = make_dataset(tmp_path / "dataset", noisy=120, clean=0)
+    train(dataset, run, first, base={"eval.every": 0}, companions=[stop_at(2)])
+    job = replanned(dataset, run, change)
+    assert 0.7 < job.mixture.overrun() <= 1
+    assert replanned(dataset, run, change | {"train.steps": 50}).config.train.steps == 50
+
+
+def test_the_dry_run_the_report_and_the_card_state_the_same_shares(tiny_dataset, calm_run):
+    texts = [(calm_run / name).read_text("utf-8") for name in ("report.html", "model/README.md")]
+    texts.append(command("train", tiny_dataset, "--dry-run", *options(TINY)).stdout)
+    pattern = r"(\d+)% clean, (\d+)% noisy and (\d+)% denoised images"
+    [shares] = {tuple(map(int, re.search(pattern, text).groups())) for text in texts}
+    assert min(shares) > 0 and abs(sum(shares) - 100) <= 1
 
 
 def test_a_truncated_checkpoint_is_passed_over(tiny_dataset, calm_run, finished_run, caplog):

@@ -10,7 +10,7 @@ from sfbd.data.dataset import Dataset
 from sfbd.data.pool import Pool
 from sfbd.training.batch_plan import Plan, Planner
 from sfbd.training.budget import budget, most_steps, uses_a_person
-from sfbd.training.mixture import CACHED, CLEAN, NOISY, Mixture
+from sfbd.training.mixture import CACHED, CLEAN, NOISY, Mixture, Used
 from sfbd.training.request import Request
 from sfbd.training.resolve import Machine, resolve
 
@@ -118,7 +118,9 @@ def test_the_budget_holds_for_a_small_site_and_for_a_person_of_many_images(metho
 def test_a_longer_run_gets_only_what_is_left_of_the_budgets():
     pool, request = Pool([site(200, clean=10)]), Request(FIXED | {"train.steps": 100})
     first = request.resolve(pool, CPU)
-    _, second = request.changed({"train.steps": most_steps(first, pool)}, first, 100, pool, CPU)
+    _, second = request.changed(
+        {"train.steps": most_steps(first, pool)}, first, Used(100), pool, CPU
+    )
     pool = pool.arranged(conditional=True, unseen=first.privacy.unseen)
     people, _ = count_uses(Planner(first, pool), pool, range(100))
     planner = Planner(second, pool, Mixture(first, pool).used(100))

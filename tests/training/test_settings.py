@@ -6,6 +6,7 @@ from sfbd import SfbdError
 from sfbd.config.reference import reference
 from sfbd.config.settings import gather, read_pair, settings_of, toml_lines
 from sfbd.data.pool import Pool
+from sfbd.training.mixture import Used
 from sfbd.training.request import Request
 from sfbd.training.resolve import Machine, resolve
 from sfbd.training.sizing import Pace
@@ -179,14 +180,17 @@ def test_a_warm_start_takes_gentle_steps_on_any_device(dataset):
 def test_a_new_length_refits_the_defaults_and_keeps_what_was_chosen(dataset):
     pool, request = Pool([dataset()]), Request({"train.steps": 40, "flow.gamma_ceiling": 0.5})
     trial = request.resolve(pool, CPU)
-    assert request.changed({}, trial, 40, pool, GPU)[1] == trial
-    request, longer = request.changed({"train.steps": 8000}, trial, 40, pool, CPU)
+    assert request.changed({}, trial, Used(40), pool, GPU)[1] == trial
+    request, longer = request.changed({"train.steps": 8000}, trial, Used(40), pool, CPU)
     assert (trial.train.warmup_steps, longer.train.warmup_steps) == (10, 30)
     assert longer.flow.gamma_initial < trial.flow.gamma_initial / 10
     assert (longer.flow.gamma_ceiling, longer.train.pretrain_steps) == (0.5, 16)
-    assert request.changed({"train.steps": 100}, longer, 5, pool, CPU)[1].train.pretrain_steps == 40
+    assert (
+        request.changed({"train.steps": 100}, longer, Used(5), pool, CPU)[1].train.pretrain_steps
+        == 40
+    )
     with pytest.raises(SfbdError, match="above gamma_ceiling"):
-        request.changed({"flow.gamma_initial": 0.9}, longer, 40, pool, CPU)
+        request.changed({"flow.gamma_initial": 0.9}, longer, Used(40), pool, CPU)
 
 
 @pytest.mark.parametrize("preset", ["auto", "cifar10"])
@@ -225,10 +229,10 @@ def test_a_time_is_filled_by_a_network_that_it_can_train(dataset):
     for config in (short, long):
         spent = config.train.steps * pace(config, 0).step_seconds
         assert 0.7 < spent / config.train.seconds < 1
-    assert request.changed({"train.seconds": 120}, short, 9, pool, CPU)[1] == short
-    doubled = request.changed({"train.seconds": 240}, short, 9, pool, CPU)[1]
+    assert request.changed({"train.seconds": 120}, short, Used(9), pool, CPU)[1] == short
+    doubled = request.changed({"train.seconds": 240}, short, Used(9), pool, CPU)[1]
     assert doubled.train.steps == 2 * short.train.steps
-    assert request.changed({"train.seconds": 1}, short, 900, pool, CPU)[1].train.steps == 900
+    assert request.changed({"train.seconds": 1}, short, Used(900), pool, CPU)[1].train.steps == 900
     with pytest.raises(SfbdError, match="--time is too short"):
         plan(5)
 
@@ -255,7 +259,7 @@ def test_a_gpu_trains_on_while_weights_travel_and_keeps_its_batch_on_a_resume(da
     config = request.resolve(pool, GPU)
     assert config.flow.lag == 1
     assert request.resolve(pool, CPU).flow.lag == 0
-    lifted = request.changed({"privacy.limit": 1}, config, 9, pool, GPU)[1]
+    lifted = request.changed({"privacy.limit": 1}, config, Used(9), pool, GPU)[1]
     assert (lifted.train.steps, lifted.train.batch_size) == (
         config.train.steps,
         config.train.batch_size,
@@ -279,7 +283,10 @@ def test_a_resume_keeps_its_length_unless_it_is_given_another(dataset):
     pool, request = Pool([dataset(noisy=100, clean=20)]), Request({})
     config = request.resolve(pool, CPU)
     for changes in ({"privacy.limit": 1}, {"train.batch_size": 64}):
-        assert request.changed(changes, config, 600, pool, CPU)[1].train.steps == config.train.steps
+        assert (
+            request.changed(changes, config, Used(600), pool, CPU)[1].train.steps
+            == config.train.steps
+        )
 
 
 def test_with_one_clean_image_gamma_is_fixed(dataset):

@@ -15,7 +15,7 @@ _MOST_CLASSES_NAMED = 200
 def data_card(
     spec: ModelSpec, contents: Contents, seed: int, audit: Audit, utility: list[Utility]
 ) -> str:
-    assert spec.privacy
+    assert audit.record
     channels, height, width = spec.shape
     facts = {
         "Images": f"{len(contents.labels):,}, {height} x {width}, "
@@ -57,7 +57,7 @@ evidence, and no proof. Training on noisy copies is not differential privacy.
 
 What the model was trained on, and the run's own test:
 
-{table(privacy_facts(spec.privacy))}
+{table(privacy_facts(audit.record))}
 """
 
 

@@ -19,7 +19,7 @@ from sfbd.output.images import Contents, write_images
 from sfbd.output.staging import check_outside_models, new_output
 from sfbd.privacy.audit import PathLike, audit, listed
 from sfbd.privacy.report import render_report
-from sfbd.privacy.sites import find_datasets, pair
+from sfbd.privacy.sites import check_trained_on, find_datasets, pair
 from sfbd.privacy.summary import Audit
 from sfbd.privacy.verdict import FEWEST_SAMPLES
 from sfbd.quality.evaluation import evaluate_utility
@@ -118,6 +118,7 @@ def _datasets(
     datasets = find_datasets(folder, opened, *sources)
     if not datasets:
         raise SfbdError(f"give --dataset: the model {folder} is not in a run that finds its own")
+    check_trained_on(model.spec, datasets)
     if not model.spec.privacy.by_person and set(model.classes) - set(Pool(datasets).classes):
         raise SfbdError(
             f"the model names a class of under {FEWEST_OF_A_CLASS} people, as runs of an older "

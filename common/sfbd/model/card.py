@@ -19,7 +19,13 @@ _METHODS = {
 }
 _MOST_CLASSES_NAMED = 200
 _BEGIN, _END = "<!-- The trainer rewrites this table with the weights -->", "<!-- End of it -->"
-_STALE_ROWS = re.compile(r"^\| (Membership|Limit on its AUC|Steps) \|.*\n?", re.MULTILINE)
+_STALE_ROWS = re.compile(
+    r"^\| (Membership|Run|Limit on its AUC|Dataset \d+|Noisy images[^|]*|Steps|Trained on"
+    r"|KID against the clean images|Samples that copy a clean image|SHA-256 of these weights)"
+    r" \|.*\n?",
+    re.MULTILINE,
+)
+_CLASS_ROW = re.compile(r"^(\| \d+ \| .* \| )[\d,]+ \|", re.MULTILINE)
 ONNX_SAMPLING = """\
 import json, numpy as np, onnxruntime
 
@@ -101,7 +107,9 @@ def with_facts_of(card: str, edited: str) -> str:
     block = re.compile(f"{_BEGIN}(.*?){_END}", re.DOTALL)
     facts = block.search(card)
     assert facts
-    if not (old := block.search(edited)):  # Format 2 had no marks.
+    if not (old := block.search(edited)):  # Format 2 had no marks, and exact counts.
+        classes = {row[1]: row[0] for row in _CLASS_ROW.finditer(card)}
+        edited = _CLASS_ROW.sub(lambda row: classes.get(row[1], row[0]), edited)
         return f"{_STALE_ROWS.sub('', edited)}\n{facts[0]}\n"
     own = [line for line in old[1].split("\n") if line.strip() and not line.startswith("|")]
     return edited[: old.start()] + "\n".join([facts[0], *own]) + edited[old.end() :]

@@ -27,11 +27,6 @@ class Verdict(StrEnum):
     def is_pass(self) -> bool:
         return self.badness <= Verdict.PARTIAL.badness
 
-    @property
-    def is_guarded(self) -> bool:
-        """Whether the weights were held to the limit, even if by a test that could not tell."""
-        return self.badness < Verdict.NOT_MEASURED.badness
-
 
 class Figure(Section):
     auc: float
@@ -45,6 +40,8 @@ class Figure(Section):
 class Site(Section):
     """One dataset. Its counts are rounded, and leave out the unseen."""
 
+    fingerprint: str
+    """The dataset's. It is a checksum of noisy images, so it tells nothing to one without them."""
     sigma: float
     images: Natural
     people: Natural | None

@@ -25,7 +25,7 @@ from sfbd.privacy.fit import Provenance, look_alike
 from sfbd.privacy.matching import check_size
 from sfbd.privacy.membership import measure_membership
 from sfbd.privacy.report import render_report
-from sfbd.privacy.sites import Real, find_datasets, pair, read_real
+from sfbd.privacy.sites import Real, check_trained_on, find_datasets, pair, read_real
 from sfbd.privacy.summary import Audit
 from sfbd.privacy.verdict import Evidence, judge
 from sfbd.sources.labels import label_options
@@ -85,6 +85,8 @@ def audit(
     model, given = tested.model, list(filter(None, map(tested.dataset, listed(dataset))))
     folder = Path(tested.name).expanduser() if model else None
     datasets = find_datasets(folder, given, sources, controls)
+    if model:
+        check_trained_on(model.spec, datasets)
     sites = pair(datasets, sources, controls)
     name = default_extractor(where) if extractor == "auto" else extractor
     extract = load_extractor(name, where, extractor_weights)

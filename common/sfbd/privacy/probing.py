@@ -8,7 +8,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sfbd.data.spectrum import transform
 from sfbd.device import out_of_memory
+from sfbd.diffusion.precondition import SpectralPredictor
 from sfbd.model.trained import Model
 from sfbd.networks.layers import AUGMENT_LABELS
 
@@ -20,6 +22,7 @@ INPUT_LEVELS = (1, 2)
 """Which of a model's levels its other inputs are set at: about once and twice its dataset's."""
 
 _GUESSING_LEVEL = 0.8
+_MOST_COEFFICIENTS = 64
 _BAND_EDGES = (1e-9, 1 / 16, 1 / 8, 1 / 4, 3 / 8)
 """In cycles a pixel."""
 
@@ -38,6 +41,8 @@ class Probes(NamedTuple):
     """N x levels x K: such errors for shifted and turned versions, which are about as difficult."""
     inputs: np.ndarray
     """N x inputs x `INPUT_LEVELS`: `quiet` again, with each of the model's other inputs set."""
+    moments: np.ndarray
+    """N x 2 x K: how far each is from the mean image and the spectrum that the weights hold."""
 
 
 class Input(NamedTuple):
@@ -122,7 +127,8 @@ def probe(
                     further[:, at, level] = _error(
                         model, one.view(x), 0, sigma, told, one.labels(x)
                     )
-            found.append((y, _looks(x), errors[..., 0], errors[..., 1], errors[..., 2:], further))
+            own = errors[..., 0], errors[..., 1], errors[..., 2:]
+            found.append((y, _looks(x), *own, further, _moments(model, x)))
             done += len(x)
     return Probes(*(torch.cat(column).cpu().numpy() for column in zip(*found, strict=True)))
 
@@ -144,6 +150,19 @@ def _error(
 def _guess_labels(model: Model, x: Tensor) -> Tensor:
     each = torch.arange(len(model.classes), device=x.device)[:, None].repeat(1, len(x))
     return torch.stack([_error(model, x, 0, _GUESSING_LEVEL, y) for y in each]).argmin(dim=0)
+
+
+def _moments(model: Model, x: Tensor) -> Tensor:
+    """In the strongest coefficients, which are those that were fitted one by one."""
+    if not isinstance(held := model.predictor, SpectralPredictor):
+        return x.new_empty(len(x), 2, 0)
+    basis, noise = (held.colours, held.rows, held.columns), min(model.spec.noise_levels or [0]) ** 2
+    offsets = transform(x - held.mean, *basis).flatten(1)
+    mean, total = transform(held.mean, *basis).flatten().abs(), held.variance.flatten() + noise
+    first, second = (key.argsort(descending=True)[:_MOST_COEFFICIENTS] for key in (mean, total))
+    centred = offsets / total.sqrt() * (mean > 1e-4)
+    spread = ((offsets.square() + noise) / total - 1) / 2**0.5
+    return torch.stack([centred[:, first], spread[:, second]], 1)
 
 
 def _looks(x: Tensor) -> Tensor:

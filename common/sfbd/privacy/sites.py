@@ -55,6 +55,16 @@ def find_datasets(
     return given or (datasets_of(model) if model else [])
 
 
+def check_trained_on(spec: ModelSpec, datasets: Sequence[Dataset]) -> None:
+    """The people of any other dataset would show no leak, whatever the model gives away."""
+    for dataset in datasets:
+        if spec.privacy and all(x.fingerprint != dataset.fingerprint for x in spec.privacy.sites):
+            raise SfbdError(
+                f"the model's run did not train on the dataset {dataset.path}: give its own "
+                "--dataset"
+            )
+
+
 def pair(
     datasets: Sequence[Dataset], originals: Sequence[SourceLike], controls: Sequence[SourceLike]
 ) -> list[Site]:

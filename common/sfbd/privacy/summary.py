@@ -20,6 +20,7 @@ HEADLINES: dict[Verdict, str] = {
 _ATTACKS = {
     "plain": "Denoising error",
     "calibrated": "Error against the image's difficulty",
+    "stored": "Likeness to the stored mean image and spectrum",
     "learned": "Learned from known members",
 }
 
@@ -39,12 +40,13 @@ def about(count: int) -> str:
 
 
 def copy_table(result: Audit) -> Table:
-    def column(title: str, found: Findings, images: str, trials: int) -> dict[str, str]:
-        low, high = share_interval(found.copy_rate, trials)
+    def column(title: str, found: Findings, shown: str, images: int, trials: int) -> dict[str, str]:
+        rate = found.copies / max(images, found.copies, 1)
+        low, high = share_interval(rate, max(trials, 1))
         return {
             "Copies of originals": title,
-            "Images": images,
-            "Copy rate": f"{found.copy_rate:.2%} ({low:.2%} to {high:.2%})",
+            "Images": shown,
+            "Copy rate": f"{rate:.2%} ({low:.2%} to {high:.2%})",
             "Near copies": f"{found.copies:,}",
             "Of those: exact, mirrored, turned": (
                 f"{found.exact_copies:,}, {found.mirrored_copies:,}, {found.turned_copies:,}"
@@ -52,10 +54,10 @@ def copy_table(result: Audit) -> Table:
             "Originals copied": f"{found.originals_copied:,}",
         }
 
-    columns = [column("Samples", result, f"{result.images:,}", result.images)]
-    if result.control:
-        images = about(result.control.images)
-        columns.append(column("Control", result.control, images, result.control_people))
+    columns = [column("Samples", result, f"{result.images:,}", result.images, result.images)]
+    if control := result.control:  # A rate and its interval would give exact counts away.
+        counts = rounded(control.images), rounded(result.control_people)
+        columns.append(column("Control", control, about(control.images), *counts))
     return [[row, *(cells[row] for cells in columns)] for row in columns[0]]
 
 
@@ -71,7 +73,7 @@ def attack_table(membership: Membership) -> Table:
             [
                 title + (f", σ {attack.sigma:g}" if attack.sigma else ""),
                 _auc(attack.auc, attack.auc_interval),
-                "{:.1%} ({:.1%} to {:.1%})".format(attack.found, *attack.found_interval),
+                "{:.0%} ({:.0%} to {:.0%})".format(attack.found, *attack.found_interval),
             ]
         )
     return table
@@ -134,8 +136,8 @@ def tested(result: Audit) -> list[str]:
             "Without --dataset, nothing confirms that these originals were trained on, cropped and "
             "scaled like this, and all count as private training images, even any kept clean."
         )
-    if result.record and any(x.verdict is None for x in result.record.ancestors):
-        lines.append("The model started from a foreign one, whose images were not tested.")
+    if result.record and result.record.ancestors:
+        lines.append("The model started from another, whose own images were not audited here.")
     return [*lines, *_clean_images(result)]
 
 

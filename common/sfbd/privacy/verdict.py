@@ -208,7 +208,7 @@ def _past(e: Evidence) -> Iterator[tuple[Verdict, str]]:
     if record.verdict == RunVerdict.FAIL:
         yield "leak", "The run that made this model failed its own membership test."
     for ancestor in record.ancestors:
-        if ancestor.verdict and not ancestor.verdict.is_guarded:
+        if ancestor.verdict and not ancestor.verdict.is_pass:
             yield (
                 "no verdict",
                 f'The model started from one whose verdict is "{ancestor.verdict}", and may give '

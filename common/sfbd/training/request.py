@@ -9,7 +9,8 @@ from sfbd.config.settings import Settings, read_preset, settings_of, validate
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.training import sizing
-from sfbd.training.budget import most_steps
+from sfbd.training.budget import budget, most_steps
+from sfbd.training.mixture import Used
 from sfbd.training.resolve import FOLLOW_THE_LENGTH, Machine, resolve
 
 FIXED_FOR_A_RUN = (
@@ -82,9 +83,9 @@ class Request:
         return replace(self, measured=fit(size, pace))
 
     def changed(
-        self, changes: Settings, config: Config, step: int, pool: Pool, machine: Machine
+        self, changes: Settings, config: Config, used: Used, pool: Pool, machine: Machine
     ) -> tuple["Request", Config]:
-        """The request and the configuration of a run at `step` that is given `changes`.
+        """The request and the configuration of a run that has `used` so much, with `changes`.
 
         The defaults that follow the length are fitted anew. The rest stay as `config` has them,
         whatever machine or version resumes the run.
@@ -94,16 +95,20 @@ class Request:
         wished = validate(stored | changes, whole=False)
         if settings_of(wished) == stored:
             return replace(self, asked=asked), config
-        steps, seconds = wished.train.steps, wished.train.seconds
+        step, steps, seconds = used.step, wished.train.steps, wished.train.seconds
         if seconds and seconds != train.seconds and "train.steps" not in changes:
             asked.pop("train.steps", None)
             if not (train.seconds and "train.steps" in measured):
                 raise SfbdError(
                     "this run was not fitted to a --time: give --steps to change its length"
                 )
-            steps = round(measured["train.steps"] * seconds / train.seconds)
-            # A time that is already used up ends the run where it is.
-            steps = measured["train.steps"] = max(1, step, min(steps, most_steps(wished, pool)))
+            timed = measured.setdefault("train.seconds", train.seconds)
+            steps = min(round(measured["train.steps"] * seconds / timed), most_steps(wished, pool))
+        chosen = read_preset(config.preset) | asked
+        if "train.steps" not in (asked if measured else chosen):
+            # A length that we chose keeps to the budgets, and one that is used up ends the run.
+            steps = min(steps, step + _rows_left(wished, pool, used) // wished.train.batch_size)
+            steps = max(1, step, steps, chosen.get("train.pretrain_steps", 0))
         kept = {key: stored[key] for key in stored if key not in FOLLOW_THE_LENGTH}
         kept |= {key: asked[key] for key in asked if key in FOLLOW_THE_LENGTH} | changes
         kept["train.steps"] = steps
@@ -114,3 +119,8 @@ class Request:
         inherited = {key: self.start[key] for key in self.start if key == "sample.boost"}
         request = replace(self, asked=asked, measured=measured)
         return request, resolve(kept, pool, machine, inherited)
+
+
+def _rows_left(config: Config, pool: Pool, used: Used) -> int:
+    allowed = budget(config, pool)
+    return max(0, allowed.clean - used.clean) + max(0, allowed.private - used.private)

@@ -76,6 +76,7 @@ class Gate:
             people = pool.noisy.people[pool.noisy.sites == site]
             sites.append(
                 Site(
+                    fingerprint=dataset.fingerprint,
                     sigma=dataset.sigma,
                     images=rounded(len(people)),
                     people=rounded(len(np.unique(people))) if dataset.knows_people else None,
@@ -88,7 +89,7 @@ class Gate:
             figure=_rounded(leak),
             sites=tuple(sites),
             ancestors=self._ancestors,
-            unseen=None if pool.by_person and unseen == pool.default_unseen else unseen,
+            unseen=None if unseen == pool.default_unseen else unseen,
             by_person=pool.by_person,
         )
 
@@ -145,14 +146,20 @@ class Gate:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The stored tests are judged again, since the limit may have changed."""
-        self._tests = {step: Leak(**figures) for step, figures in state["tests"]}
+        tests = {step: Leak(**figures) for step, figures in state["tests"]}
+        # Format 2 tested only the whole, which says nothing for one dataset of several.
+        self._tests = {
+            step: leak
+            for step, leak in tests.items()
+            if leak.sites or len(self._pool.datasets) == 1 or leak.failure(self._limit)
+        }
         self.model_step = state["model_step"]
         if "ancestors" in state:
             self._ancestors = tuple(Ancestor(**ancestor) for ancestor in state["ancestors"])
         if (shared := self._kept()) and (figure := shared.failure(self._limit)):
             raise SfbdError(
-                f"this run's model was written under a higher privacy.limit, and fails "
-                f"{self._limit:g} with AUC {figure.auc:.2f}: do not share it; give another --out"
+                f"this run's model has AUC {figure.auc:.2f}, and privacy.limit is "
+                f"{self._limit:g}: do not share it; give another --out"
             )
         self.latest = {"membership": self._verdict(None)}
         if self._tests:

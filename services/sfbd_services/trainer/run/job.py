@@ -117,7 +117,8 @@ def _resumed(
             )
     if wished["train.steps"] < step:
         raise SfbdError(f"{owner} has already taken {step} steps")
-    request, config = stored.request.changed(asked, stored.config, step, pool, machine)
+    used = stored.mixture.used(step)
+    request, config = stored.request.changed(asked, stored.config, used, pool, machine)
     if request.measured and (config.train.seconds or 0) > before["train.seconds"]:
         skipped = "--time was too short to denoise every image" * ("method" in request.measured)
         log.info(
@@ -126,8 +127,10 @@ def _resumed(
             config.method,
             f": its first {skipped}" * bool(skipped),
         )
+    if config.train.steps < wished["train.steps"]:
+        log.info("its budgets or its --time now end the run at step %d", config.train.steps)
     # What is left of the budgets is spread over what is left of the run.
-    start = stored.start if config == stored.config else stored.mixture.used(step)
+    start = stored.start if config == stored.config else used
     return Job(config, stored.pool, request, checkpoint, start=start)
 
 
