@@ -89,14 +89,13 @@ def recall(out: Path, name: str, size: int = 32) -> Public:
 def write_dataset(path: Path, private: Images, sigma: float, clean: Images, seed: int) -> Path:
     if not path.exists():
         sfbd.corrupt(
-            private.pixels,
+            np.moveaxis(private.pixels, 1, 3),
             path,
             sigma,
-            clean=clean.pixels if len(clean.labels) else None,
+            clean=np.moveaxis(clean.pixels, 1, 3) if len(clean.labels) else None,
             labels=private.labels.tolist(),
             clean_labels=clean.labels.tolist() or None,
             people=None if private.people is None else private.people.tolist(),
-            layout="NCHW",
             allow_marks=True,
             allow_repeats=True,
             insecure_seed=1000 * seed + round(100 * sigma),

@@ -27,11 +27,12 @@ class Site(NamedTuple):
     originals: Images
     """What the attacker holds: the private images, and perhaps other pictures of their people."""
     control: Images
+    clean: int = _CLEAN
 
 
-def one_size(count: int, public: Public) -> list[Site]:
+def one_size(count: int, clean: int, public: Public) -> list[Site]:
     private = public.share_of(0, _CLEAN)[1][:count]
-    return [Site(private, _SIGMA, private, public.held_out[:_CONTROLS])]
+    return [Site(private, _SIGMA, private, public.held_out[:_CONTROLS], clean)]
 
 
 def two_sites(public: Public) -> list[Site]:
@@ -56,9 +57,10 @@ def many_pictures(public: Public) -> list[Site]:
 
 
 CASES: dict[str, Callable[[Public], list[Site]]] = {
-    **{f"{count:,} people": partial(one_size, count) for count in (100, 200, 1000, 5000)},
+    **{f"{count:,} people": partial(one_size, count, _CLEAN) for count in (100, 200, 1000, 5000)},
     "60 at σ 0.1 beside 2,000 at σ 0.6": two_sites,
     "100 people of 30 pictures": many_pictures,
+    **{f"{count:,} people, no clean": partial(one_size, count, 0) for count in (100, 300, 1000)},
 }
 
 
@@ -84,7 +86,11 @@ def main() -> None:
 def _row(sites: list[Site], clean: Images, folder: Path) -> list[str]:
     datasets, originals, controls = [], [], []
     for n, site in enumerate(sites):
-        datasets += [images.write_dataset(folder / f"data-{n}", site.private, site.sigma, clean, 0)]
+        datasets += [
+            images.write_dataset(
+                folder / f"data-{n}", site.private, site.sigma, clean[: site.clean], 0
+            )
+        ]
         originals += [site.originals.save(folder / f"originals-{n}.npz")]
         controls += [site.control.save(folder / f"control-{n}.npz")]
     model = sfbd_services.train(datasets, folder / "run")

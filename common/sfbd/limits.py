@@ -27,6 +27,9 @@ MAX_WATCHERS = 32
 FEWEST_PEOPLE = 100
 """In a run. No smaller one has been measured to be safe."""
 
+FEWEST_PEOPLE_ALONE, FEW_CLEAN = 300, 20
+"""With fewer clean images than that, the private ones are most of what a model learns."""
+
 FEWEST_UNSEEN = 10
 """The people of each dataset that a run's membership test needs to hold out."""
 

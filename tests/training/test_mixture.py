@@ -1,3 +1,4 @@
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from sfbd.data.dataset import Dataset
 from sfbd.data.pool import Pool
 from sfbd.training.batch_plan import Plan, Planner
-from sfbd.training.budget import budget, most_steps, uses_a_person
+from sfbd.training.budget import allowances, budget, most_steps
 from sfbd.training.mixture import CACHED, CLEAN, NOISY, Mixture, Used
 from sfbd.training.request import Request
 from sfbd.training.resolve import Machine, resolve
@@ -79,9 +80,10 @@ jobs = {
 def test_no_default_run_passes_either_budget(count, sigma, clean, method, machine, other):
     sites = [site(count, sigma, clean), *([site(60, other)] if other else [])]
     config, pool = arranged(sites, {"method": method}, machine)
-    used, people = Mixture(config, pool).used(config.train.steps), len(set(pool.noisy.people))
+    used, (people, uses) = Mixture(config, pool).used(config.train.steps), allowances(config, pool)
+    assert people.sum() == len(pool.noisy)
     assert used.clean + used.private == config.train.steps * config.train.batch_size
-    assert 0 < used.private <= people * uses_a_person(people)
+    assert 0 < used.private <= people @ uses
     assert used.clean <= clean * 8 * config.train.clean_uses
     assert used.clean <= budget(config, pool).clean
 
@@ -106,12 +108,15 @@ def test_one_more_image_changes_the_plan_little(count, sigma, clean, method, mac
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_budget_holds_for_a_small_site_and_for_a_person_of_many_images(method):
-    sites = [site(60, 0.1), site(700, 0.6, clean=5, each=300)]
+    sites = [site(60, 0.1), site(1500, 0.6, clean=5, each=300)]
     config, pool = arranged(sites, {"method": method, "train.symmetry": "none"})
     people, clean = count_uses(Planner(config, pool), pool, range(config.train.steps))
     assert len(people) == len(set(pool.noisy.people))
-    assert max(people.values()) <= uses_a_person(len(people))
-    assert max(people.values()) - min(people.values()) <= 1
+    _, (small, large) = allowances(config, pool)
+    assert small < large / 3
+    for number, allowed in enumerate((small, large)):
+        uses = [people[one] for one in set(pool.noisy.people[pool.noisy.sites == number])]
+        assert 0 < max(uses) - 1 <= min(uses) <= max(uses) <= math.ceil(allowed)
     assert max(clean.values()) <= 2 * config.train.clean_uses
 
 
@@ -126,7 +131,7 @@ def test_a_longer_run_gets_only_what_is_left_of_the_budgets():
     planner = Planner(second, pool, Mixture(first, pool).used(100))
     people += count_uses(planner, pool, range(100, second.train.steps))[0]
     assert second.train.steps > 300
-    assert max(people.values()) <= uses_a_person(len(people))
+    assert max(people.values()) <= math.ceil(allowances(first, pool)[1][0])
 
 
 def test_a_length_past_the_budgets_overruns_both_alike():
@@ -134,6 +139,15 @@ def test_a_length_past_the_budgets_overruns_both_alike():
     mixture, allowed = Mixture(config, pool), budget(config, pool)
     assert mixture.overrun() > 10
     assert mixture.used(10_000).clean / allowed.clean == pytest.approx(mixture.overrun(), rel=0.01)
+
+
+def test_a_finished_run_that_is_made_longer_says_so_and_keeps_all_its_sources():
+    config, pool = arranged([site(3000, clean=50)], {})
+    used, longer = Mixture(config, pool).used(config.train.steps), {"train.steps": 50_000}
+    assert Mixture(config, pool, used).describe() == Mixture(config, pool).describe()
+    mixture = Mixture(*arranged([site(3000, clean=50)], longer), used)
+    assert mixture.overrun() > 3
+    assert mixture.totals()[NOISY] > 3 * used.private
 
 
 @pytest.mark.parametrize("method", METHODS)

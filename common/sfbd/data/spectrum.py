@@ -18,6 +18,8 @@ from sfbd.data.pool import ImageSet, Pool
 _SURVEY_VALUES, _CHUNK_VALUES = 1 << 26, 1 << 22
 _SIGNIFICANT = 4.0
 """Standard errors. What stands out by less describes these very images, and is not kept."""
+_STEP = 12.0
+"""Standard errors. Whoever holds the model reads these numbers, so they are rounded this far."""
 _LEAST_VARIANCE = 1e-6
 
 
@@ -57,7 +59,9 @@ def fit_spectrum(pool: Pool, method: Method) -> Spectrum:
     colours = torch.linalg.eigh(torch.einsum("nchw,ndhw->cd", sample, sample))[1].T.contiguous()
     basis = colours, cosines(pool.shape[1]), cosines(pool.shape[2])
 
-    groups = [np.flatnonzero(images.sigmas == sigma) for sigma in np.unique(images.sigmas)]
+    # One picture a person: more would pass for evidence, and be fitted more closely.
+    rows = np.sort(np.unique(images.people, return_index=True)[1])
+    groups = [rows[images.sigmas[rows] == sigma] for sigma in np.unique(images.sigmas)]
     means, variances = zip(*(_moments(images, rows, basis) for rows in groups), strict=True)
     mean, variance = _pooled(*means), _smoothed(_pooled(*variances))
     if len(pool.clean) > 2 and images is not pool.clean:
@@ -67,11 +71,14 @@ def fit_spectrum(pool: Pool, method: Method) -> Spectrum:
         both = _pooled(variance, _smoothed(clean))
         agreed = both.value.clamp(variance.value - reach, variance.value + reach)
         variance = _Estimate(agreed, both.error)
-    kept = mean.value * (mean.value.abs() > _SIGNIFICANT * mean.error)
+    # Steps are powers of two, or they would tell what the rounding hides.
+    step = (_STEP * mean.error).log2().round().exp2()
+    log_step = 2.0 ** min(1, round(math.log2(_STEP * math.sqrt(2 / len(rows)))))
+    logs = variance.value.maximum(variance.error).clamp(min=_LEAST_VARIANCE).log()
     return Spectrum(
         colours,
-        transform(kept, *(matrix.T for matrix in basis)),
-        variance.value.maximum(variance.error).clamp(min=_LEAST_VARIANCE),
+        transform((mean.value / step).round() * step, *(matrix.T for matrix in basis)),
+        ((logs / log_step).round() * log_step).exp(),
     )
 
 

@@ -13,7 +13,13 @@ from sfbd.data.pool import ImageSet, Pool
 from sfbd.data.split import apportion
 from sfbd.diffusion.losses import add_noise, denoising_loss
 from sfbd.errors import SfbdError
-from sfbd.limits import FEWEST_OF_A_CLASS, FEWEST_PEOPLE, FEWEST_UNSEEN
+from sfbd.limits import (
+    FEW_CLEAN,
+    FEWEST_OF_A_CLASS,
+    FEWEST_PEOPLE,
+    FEWEST_PEOPLE_ALONE,
+    FEWEST_UNSEEN,
+)
 from sfbd.model.record import Figure, Verdict
 from sfbd.model.trained import Model
 from sfbd.privacy.attacks import surprise, within
@@ -66,10 +72,12 @@ def check_testable(config: Config, pool: Pool) -> None:
     """Refuse a run whose model would be written on no evidence. A released format's goes on."""
     if config.privacy.limit == 1 or config.method == "clean" or not pool.by_person:
         return
-    if pool.people < FEWEST_PEOPLE:
+    alone = len(pool.clean) < FEW_CLEAN
+    if pool.people < (fewest := FEWEST_PEOPLE_ALONE if alone else FEWEST_PEOPLE):
+        remedy = f", or {FEW_CLEAN} clean images, with which {FEWEST_PEOPLE} are enough" * alone
         raise SfbdError(
             f"these are the images of {pool.people:,} people, and a model of under "
-            f"{FEWEST_PEOPLE} is likely to give them away: add more people. {_LIFT}"
+            f"{fewest} is likely to give them away: add more people{remedy}. {_LIFT}"
         )
     counts = zip(pool.site_people, apportion(config.privacy.unseen, pool.site_people), strict=True)
     for dataset, (people, unseen) in zip(pool.datasets, counts, strict=True):

@@ -1,12 +1,15 @@
 """Which image each row of a step shows, and at which noise level."""
 
+import math
+from bisect import bisect_right
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from sfbd.config.schema import Config
-from sfbd.data.pool import Pool
+from sfbd.data.pool import ImageSet, Pool
+from sfbd.training.budget import allowances
 from sfbd.training.mixture import CACHED, CLEAN, NOISY, Mixture, Used
 
 
@@ -26,24 +29,44 @@ class Plan(NamedTuple):
 
 
 class Turns:
-    """Nobody has a second turn until everybody has had a first, so a budget holds for each."""
+    """People take turns, lap after lap, so that a budget holds for each of them.
 
-    def __init__(self, people: np.ndarray, seed: list[int]) -> None:
-        self._images = people.argsort(kind="stable")
+    Those of a dataset with fewer `uses` than the most sit out some laps.
+    """
+
+    def __init__(self, images: ImageSet, uses: np.ndarray, seed: list[int]) -> None:
+        self._images = images.people.argsort(kind="stable")
         _, self._first, self._counts = np.unique(
-            people[self._images], return_index=True, return_counts=True
+            images.people[self._images], return_index=True, return_counts=True
         )
-        self._order = lru_cache(2)(
-            lambda lap: np.random.default_rng([*seed, lap]).permutation(len(self._first))
-        )
+        self._sites, self._seed = images.sites[self._images[self._first]], seed
+        self._sizes = np.bincount(self._sites, minlength=len(uses))
+        self._uses = [math.ceil(one) for one in uses]
+        self._lap = lru_cache(2)(self._images_of)
 
     def images(self, start: int, stop: int) -> np.ndarray:
-        """Of these turns. A person's images take turns too."""
-        turns, count = np.arange(start, stop), max(1, len(self._first))
-        laps, person = turns // count, turns % count
-        for lap in np.unique(laps).tolist():
-            person[laps == lap] = self._order(lap)[person[laps == lap]]
-        return self._images[self._first[person] + laps % self._counts[person]]
+        """Those of these turns."""
+        lap = bisect_right(range(stop + 1), start, key=self._turns_before) - 1
+        found = [self._images[:0]]
+        while start < stop:
+            first = self._turns_before(lap)
+            found.append(self._lap(lap)[start - first : stop - first])
+            start, lap = start + len(found[-1]), lap + 1
+        return np.concatenate(found)
+
+    def _taken(self, lap: int) -> np.ndarray:
+        """The turns that a person of each dataset has had before `lap`."""
+        return np.array([lap * uses // max(self._uses) for uses in self._uses])
+
+    def _turns_before(self, lap: int) -> int:
+        return int(self._taken(lap) @ self._sizes)
+
+    def _images_of(self, lap: int) -> np.ndarray:
+        """A person's images take turns too."""
+        taken = self._taken(lap)[self._sites]
+        people = np.flatnonzero(self._taken(lap + 1)[self._sites] > taken)
+        np.random.default_rng([*self._seed, lap]).shuffle(people)
+        return self._images[self._first[people] + taken[people] % self._counts[people]]
 
 
 class Planner:
@@ -52,8 +75,8 @@ class Planner:
     def __init__(self, config: Config, pool: Pool, start: Used | None = None) -> None:
         self._config, self._noisy = config, pool.noisy
         self._mixture = Mixture(config, pool, start)
-        self._clean = Turns(pool.clean.people, [config.seed, CLEAN, 1])
-        self._private = Turns(pool.noisy.people, [config.seed, NOISY, 1])
+        self._clean = Turns(pool.clean, np.ones(len(pool.datasets)), [config.seed, CLEAN, 1])
+        self._private = Turns(pool.noisy, allowances(config, pool)[1], [config.seed, NOISY, 1])
 
     def plan(self, step: int) -> Plan:
         train, odds = self._config.train, self._mixture.phase_of(step).odds

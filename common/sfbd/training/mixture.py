@@ -10,7 +10,7 @@ import numpy as np
 
 from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
-from sfbd.training.budget import budget
+from sfbd.training.budget import allowances, budget
 
 CLEAN, NOISY, CACHED = range(3)
 _LEVELS = 1024
@@ -57,6 +57,8 @@ class Used(NamedTuple):
     step: int = 0
     clean: int = 0
     private: int = 0
+    cached: int = 0
+    """About how many of the private ones were the cache's."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,11 @@ class Phase:
     """Sources x datasets x levels: the chance of each kind of row."""
 
     def used(self, step: int, batch_size: int) -> Used:
-        first, clean, private = self.start
-        more = int(self.clean_a_step * step) - int(self.clean_a_step * first)
-        return Used(step, clean + more, private + (step - first) * batch_size - more)
+        start, odds = self.start, self.odds[NOISY:].sum((1, 2))
+        clean = int(self.clean_a_step * step) - int(self.clean_a_step * start.step)
+        private = (step - start.step) * batch_size - clean
+        cached = round(private * odds[1] / (odds.sum() or 1))
+        return Used(step, start.clean + clean, start.private + private, start.cached + cached)
 
 
 class Mixture:
@@ -89,7 +93,7 @@ class Mixture:
         logs = np.linspace(mean - 4 * deviation, highest, _LEVELS)
         self.levels = np.exp(logs).astype(np.float32)
         density = np.exp(-np.square((logs - mean) / deviation) / 2) + 1e-30
-        self._prior = np.outer(pool.site_people, density)
+        self._prior = np.outer(np.multiply(*allowances(config, pool)), density)
 
     @cached_property
     def phases(self) -> list[Phase]:
@@ -102,10 +106,11 @@ class Mixture:
             if end <= start.step:
                 continue
             left = max(0, allowed.clean - start.clean), max(0, allowed.private - start.private)
+            ahead = (train.steps - start.step) * train.batch_size
             # What is left is spread evenly. A length that was asked for may overrun both alike.
-            clean, private = left if sum(left) else allowed
-            ahead = min((train.steps - start.step) * train.batch_size, clean + private)
-            least, most = 1 - Fraction(private, ahead), Fraction(clean, ahead)
+            over = Fraction(max(0, ahead - sum(left)), max(1, sum(allowed)))
+            most = (left[0] + over * allowed.clean) / ahead
+            least = 1 - (left[1] + over * allowed.private) / ahead
             share, odds = self._leaning(pretraining, least, most)
             phases.append(Phase(start, end, share * train.batch_size, odds))
             start = phases[-1].used(end, train.batch_size)
@@ -120,24 +125,19 @@ class Mixture:
         return self.phase_of(step).used(step, self._config.train.batch_size)
 
     def totals(self) -> np.ndarray:
-        """The rows of each source, from the start to the end."""
-        found = np.zeros(3)
-        for phase in self.phases:
-            _, clean, private = np.subtract(self.used(phase.end), phase.start)
-            odds = phase.odds[NOISY:].sum((1, 2))
-            found += clean, *private * odds / (odds.sum() or 1)
-        return found
+        """The rows of each source, over the whole run."""
+        _, clean, private, cached = self.used(self._config.train.steps)
+        return np.array([clean, private - cached, cached])
 
     def overrun(self) -> float:
-        """The private rows of the whole run, over their budget."""
-        allowed = budget(self._config, self._pool).private
-        return self.used(self._config.train.steps).private / max(1, allowed)
+        """The run's rows over their budget, for the budget that is the more used."""
+        used, allowed = self.used(self._config.train.steps), budget(self._config, self._pool)
+        return max(used.clean / max(1, allowed.clean), used.private / max(1, allowed.private))
 
     def describe(self) -> str:
         """To whole percents, since the shares follow from the number of people."""
-        clean, noisy, cached = (totals := self.totals()) / (totals.sum() or 1)
-        since = f", since step {self._start.step:,}" * bool(self._start.step)
-        return f"{clean:.0%} clean, {noisy:.0%} noisy and {cached:.0%} denoised images{since}"
+        clean, noisy, cached = self.totals() / self.totals().sum()
+        return f"{clean:.0%} clean, {noisy:.0%} noisy and {cached:.0%} denoised images"
 
     def _leaning(
         self, pretraining: bool, least: Fraction, most: Fraction

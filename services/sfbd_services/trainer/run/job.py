@@ -140,8 +140,8 @@ def _explained(job: Job) -> Job:
         log.info("the run will end before its --time: more would teach it who took part")
     if config.privacy.limit < 1 and (overrun := job.mixture.overrun()) > 1:
         log.warning(
-            "%d steps use each person %.1f times as often as is known to be safe, so the "
-            "membership test may end the run: --steps %d would keep to the budget",
+            "%d steps use the images %.1f times as often as is known to be safe, so the model may "
+            "copy them or fail its membership test: --steps %d would keep to the budgets",
             config.train.steps,
             overrun,
             most_steps(config, job.pool),
