@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -6,8 +7,16 @@ from harness import train
 from harness.in_process import untrained_model
 from privacy.labs import DEFAULTS, LEAKY, LIFTED, faces, noise, noised
 from quality.conftest import clothes, on_the_cpu
+from sfbd.privacy import guard
 
 __all__ = ["clothes", "on_the_cpu"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_runs():
+    """To leak within seconds, these runs have 100 people and no clean images."""
+    with patch.object(guard, "FEWEST_PEOPLE_ALONE", 100):
+        yield
 
 
 @pytest.fixture(scope="session")

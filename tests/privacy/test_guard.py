@@ -10,7 +10,9 @@ import sfbd
 from harness import train
 from privacy.labs import DEFAULTS, LEAKY, LIFTED, card, faces, noise, noised
 from sfbd import SfbdError
+from sfbd.limits import FEWEST_PEOPLE_ALONE
 from sfbd.model.record import Figure, Verdict
+from sfbd.privacy import guard
 from sfbd.privacy.guard import Leak
 from sfbd_services.disk import Place
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint, write_checkpoint
@@ -165,3 +167,11 @@ def test_a_child_and_a_grandchild_inherit_the_verdict(leaky, tmp_path):
     record = sfbd.load(parent / "model").spec.privacy
     assert (record.limit, record.verdict, len(record.ancestors)) == (0.6, Verdict.LIFTED, 2)
     assert "| Ancestor 2 | the sfbd model" in card(parent) and str(leaky) not in card(parent)
+
+
+def test_with_few_clean_images_a_run_needs_more_people(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "FEWEST_PEOPLE_ALONE", FEWEST_PEOPLE_ALONE)
+    with pytest.raises(SfbdError, match=r"150 people.*or 20 clean images"):
+        run(noised(tmp_path / "alone", noise(150)), tmp_path / "run", {})
+    helped = noised(tmp_path / "helped", noise(150), clean=noise(20))
+    assert run(helped, tmp_path / "run", {"train.steps": 2}).step == 2
