@@ -7,8 +7,9 @@ import pytest
 
 # Before torch is imported: tests run side by side, and start processes of their own.
 os.environ["OMP_NUM_THREADS"] = "1"
-# A shell's background job ignores Ctrl-C, and the processes under test would inherit that.
+# A shell's background job ignores Ctrl-C, and nohup SIGHUP. The processes under test would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 pytest.register_assert_rewrite("harness")
 
 from harness import Processes, Redis, make_dataset  # noqa: E402

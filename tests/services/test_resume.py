@@ -122,7 +122,7 @@ def test_a_time_that_is_used_up_just_finishes(tiny_dataset, run, monkeypatch, se
     [({}, {"train.batch_size": 256}), ({"privacy.limit": 1}, {"privacy.limit": 0.6})],
 )
 def test_a_length_that_was_not_given_keeps_to_the_budget(tmp_path, run, first, change):
-    dataset = make_dataset(tmp_path / "dataset", noisy=120, clean=0)
+    dataset = make_dataset(tmp_path / "dataset", noisy=300, clean=0)
     train(dataset, run, first, base={"eval.every": 0}, companions=[stop_at(2)])
     job = replanned(dataset, run, change)
     assert 0.7 < job.mixture.overrun() <= 1
