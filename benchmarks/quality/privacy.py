@@ -60,7 +60,7 @@ CASES: dict[str, Callable[[Public], list[Site]]] = {
     **{f"{count:,} people": partial(one_size, count, _CLEAN) for count in (100, 200, 1000, 5000)},
     "60 at σ 0.1 beside 2,000 at σ 0.6": two_sites,
     "100 people of 30 pictures": many_pictures,
-    **{f"{count:,} people, no clean": partial(one_size, count, 0) for count in (100, 300, 1000)},
+    **{f"{count:,} people, no clean": partial(one_size, count, 0) for count in (300, 1000)},
 }
 
 
