@@ -33,7 +33,7 @@ def seeded():
 
 def test_an_untrained_predictor_is_the_wiener_filter_of_the_fitted_spectrum(tmp_path):
     spectrum = fit_spectrum(pool_of(tmp_path / "data", draw(50)), "online")
-    assert (spectrum.variance / VARIANCE).log().abs().mean() < 0.15  # It is rounded.
+    assert (spectrum.variance / VARIANCE).log().abs().mean() < 0.11  # It is rounded.
     assert (spectrum.mean - 0.2).abs().max() < 0.01
     predictor = build_predictor(Network(width=16, patch=2), Scale(), SHAPE, 0)
     predictor.load_state_dict(spectrum._asdict(), strict=False)
