@@ -1,4 +1,4 @@
-FROM python:3.12-slim AS base
+FROM python:3.14-slim AS base
 
 # A stage of its own, so that only a change to the dependencies installs torch again.
 FROM base AS requirements

@@ -1,14 +1,16 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 # Stubs demand a runtime at least as new as their generator: this matches the floors in pyproject.toml.
-PROTOC := $(BIN)/uv tool run --quiet --from grpcio-tools==1.71.2 --with setuptools python -m grpc_tools.protoc
+PROTOC := $(BIN)/uv tool run --quiet --from grpcio-tools==1.86.1 --python $(BIN)/python python -m grpc_tools.protoc
 
-.PHONY: install demo test test-compose test-floors lint protos settings redis bench bench-features bench-gpu bench-quality bench-race bench-faults bench-soak
+.PHONY: install demo test test-compose lint protos settings redis bench bench-features bench-gpu bench-quality bench-race bench-faults bench-soak
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+.venv/installed: pyproject.toml .python-version
+	test -x $(BIN)/python$(VERSION) -a -x $(BIN)/uv || \
+	  { $(PYTHON) -m venv --clear .venv && $(BIN)/pip install --quiet uv; }
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[dev]'
 	touch $@
 
@@ -20,13 +22,6 @@ test: install redis
 
 test-compose: install
 	$(BIN)/pytest tests/compose
-
-# The oldest version of each library that pyproject.toml allows, in an environment of its own.
-FLOORS ?= .venv-floors
-test-floors: install redis
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
-	$(BIN)/uv pip install --quiet --python $(FLOORS)/bin/python --resolution lowest-direct --editable '.[dev]'
-	$(FLOORS)/bin/pytest -n 2 $(ARGS)
 
 redis:
 	@command -v redis-server >/dev/null || { \

@@ -119,7 +119,7 @@ services:
   # It holds denoised private images, so it writes nothing to disk and only the trainer reaches it.
   redis:
     <<: *service
-    image: redis:7.4
+    image: redis:8.8
     user: ${SFBD_USER:-1000:1000}
     entrypoint: [sh, /scripts/until-end.sh, redis-server]
     command: [/secrets/redis/redis.conf, --save, "", --appendonly, "no"]
@@ -134,7 +134,7 @@ services:
 
   prometheus:
     <<: *service
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.16.0
     user: nobody
     entrypoint: [sh, /scripts/until-end.sh, prometheus]
     command:
@@ -153,7 +153,7 @@ services:
 
   grafana:
     <<: *service
-    image: grafana/grafana:12.1.0
+    image: grafana/grafana:13.3.1
     user: "472"
     depends_on:
       setup: {condition: service_completed_successfully}

@@ -30,7 +30,7 @@ from sfbd.privacy.scoring import Trial
 from sfbd.privacy.verdict import judge_attacks
 from sfbd.sources.source import open_source
 
-Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+type Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 """From one uint8 C x H x W image to a near copy."""
 
 

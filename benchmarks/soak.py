@@ -25,7 +25,7 @@ HISTORY = ("metrics.jsonl", "previews", "report.html")
 """What a run keeps for good. It grows with the number of evaluations, and is only reported."""
 ALLOWED_GROWTH = {"memory, MB": 5, "open files": 2, "threads": 2, "disk, MB": 0.01, "versions": 2}
 
-Sample = dict[tuple[str, str], float]
+type Sample = dict[tuple[str, str], float]
 
 
 def measure(system: System) -> Sample:

@@ -5,7 +5,7 @@ from statistics import mean, stdev
 
 from benchmarks.quality.rows import Row
 
-Figures = dict[str, float]
+type Figures = dict[str, float]
 
 
 def table_lines(rows: Sequence[Row], results: dict[Row, dict[int, Figures]]) -> Iterator[str]:

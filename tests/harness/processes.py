@@ -10,12 +10,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import psutil
 import redis
-
-T = TypeVar("T")
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
@@ -36,7 +34,7 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def wait_for(condition: Callable[[], T], seconds: float = 120, every: float = 0.05) -> T:
+def wait_for[T](condition: Callable[[], T], seconds: float = 120, every: float = 0.05) -> T:
     """The first true value of `condition()`. The limit only turns a hang into an error."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -11,7 +11,7 @@ from sfbd_services.evaluator.worker import EvaluatorWorker
 from sfbd_services.rpc.codec import decode_images, encode_images
 from sfbd_services.rpc.worker import Worker
 
-Spoil = Callable[[np.ndarray], np.ndarray]
+type Spoil = Callable[[np.ndarray], np.ndarray]
 SPOILS: dict[str, Spoil] = {
     "NaN": lambda images: np.full_like(images, np.nan),
     "the wrong shape": lambda images: images[..., 1:],

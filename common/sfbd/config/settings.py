@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from sfbd.config.schema import Config
 from sfbd.errors import SfbdError
 
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 """Values by dotted key, such as `train.steps`."""
 
 _PRESETS = files("sfbd.config") / "presets"

@@ -85,7 +85,7 @@ class Inspection:
                     f"{len(by_stem):,} files are named as another with {ending!r} added ({named})"
                 )
         plain = np.flatnonzero(levels <= _MASK_LEVELS)
-        if min(len(plain), (levels > _PICTURE_LEVELS).sum()) > least:
+        if min(len(plain), int((levels > _PICTURE_LEVELS).sum())) > least:
             named = some(dict.fromkeys(str(tags[row]) for row in plain), _EXAMPLES)
             return f"{len(plain):,} of its {len(tags):,} images have only a few values ({named})"
         return None

@@ -68,8 +68,8 @@ def without_repeats(
     Each comes with the row that it copies, which is negative for a clean image.
     """
     keep, offset = np.ones(len(hidden), bool), len(shown)
-    small = np.frombuffer(shown.thumbnails + hidden.thumbnails, np.uint8)
-    small = small.reshape(offset + len(hidden), -1)
+    flat = np.frombuffer(shown.thumbnails + hidden.thumbnails, np.uint8)
+    small = flat.reshape(offset + len(hidden), -1)
     every = plan.every or (1 if plan.allow_repeats else None)
     slices = spaced_slices(small[offset:], hidden.places, every)
     keep[slices] = False

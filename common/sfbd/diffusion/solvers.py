@@ -13,10 +13,10 @@ from torch import Tensor
 
 from sfbd.config.schema import Solver, SolverName
 
-Denoise = Callable[[Tensor, Tensor], Tensor]
+type Denoise = Callable[[Tensor, Tensor], Tensor]
 """D(x, σ)."""
 
-Noise = Callable[[], Tensor]
+type Noise = Callable[[], Tensor]
 """Draws standard normal noise in the shape of x."""
 
 

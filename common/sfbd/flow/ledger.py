@@ -4,9 +4,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Generic, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class Task:
     slots: Sequence[int]
 
 
-class Ledger(Generic[Result]):
+class Ledger[Result]:
     """Every task is committed exactly once, however its answers are lost, late or repeated."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from sfbd.errors import SfbdError
 from sfbd.measures.weights import fetch_weights
 
-Network = Callable[[torch.Tensor], torch.Tensor]
+type Network = Callable[[torch.Tensor], torch.Tensor]
 """From uint8 N x 3 x H x W to float32 N x D."""
 
 BATCH_IMAGES = 64

@@ -81,7 +81,7 @@ further with `sfbd audit`.
 {_classes(spec)}
 ## Sampling
 
-Install sfbd from a copy of its source, with Python 3.11 or later. It needs no GPU.
+Install sfbd from a copy of its source, with Python 3.14 or later. It needs no GPU.
 
 ```sh
 pip install PATH_TO_SFBD

@@ -32,7 +32,7 @@ from sfbd.sources.labels import label_options
 from sfbd.sources.readers.listings import SourceLike
 from sfbd.sources.source import Progress, Size
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def audit(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import batched
 
 import numpy as np
 
@@ -74,7 +74,7 @@ def read_cohort(
     distinct, items = Distinct(), source.items()
     positions: list[int] = []
     small, clean = [], 0
-    while group := list(islice(items, batch_size(source.shape))):
+    for group in batched(items, batch_size(source.shape)):
         batch = to_bytes(np.stack([item.pixels for item in group]))
         new = distinct.new_rows(batch)
         kept = [row for row in new if digest(group[row].pixels.astype(PIXEL_TYPE)) not in public]

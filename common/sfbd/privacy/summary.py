@@ -8,7 +8,7 @@ from sfbd.privacy.membership import Membership
 from sfbd.privacy.ranking import interval, share_interval
 from sfbd.privacy.verdict import FEWEST_OF_A_PART, Evidence, Verdict, judge_part, title_of
 
-Table = list[list[str]]
+type Table = list[list[str]]
 """Rows of cells. The first row holds the titles."""
 
 HEADLINES: dict[Verdict, str] = {

@@ -114,8 +114,9 @@ class Overlap:
             nearest.add(batch)
         reach, rows = _GREY_LEVEL * images[0].size ** 0.5, nearest.indices[:, 0]
         same = nearest.distances[:, 0] < reach
-        for at in np.flatnonzero(same):  # They may differ along other axes.
-            same[at] = np.linalg.norm(as_unit(images[at]) - as_unit(others[rows[at]])) < reach
+        for at in np.flatnonzero(same).tolist():  # They may differ along other axes.
+            image, twin = images[at], others[rows[at]]
+            same[at] = np.linalg.norm(as_unit(image) - as_unit(twin)) < reach
         return same
 
     def _project(self, images: np.ndarray) -> np.ndarray:

@@ -17,14 +17,14 @@ Kind = str
 """A kind of pixel value, with a scale of its own: `8-bit`, `integer`, `float`, or a depth that a
 DICOM file declares, such as `12-bit`."""
 
-Content = Path | bytes
+type Content = Path | bytes
 
-Place = tuple[str, int]
+type Place = tuple[str, int]
 """The volume that a slice is from, and a number that orders it there."""
 
 Unlisted = Literal["skip", "keep"]
 
-Rank = tuple[int, int]
+type Rank = tuple[int, int]
 """A value's place among the distinct ones of its column, and their number. A dataset keeps this
 of `--where`, as the value may be a name."""
 

@@ -13,7 +13,7 @@ from sfbd.sources.entries import Picture
 from sfbd.sources.scales import Range
 
 Fit = Literal["crop", "pad"]
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 """Top, left, bottom and right in a fitted image. The last two lie just outside."""
 
 

@@ -5,7 +5,7 @@ import math
 from array import array
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress, islice
+from itertools import batched, compress
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from sfbd.sources.source import Item, Source
 
 _BATCH_VALUES = 1 << 19
 
-Watch = Callable[[np.ndarray, list[Item]], None]
+type Watch = Callable[[np.ndarray, list[Item]], None]
 
 
 def identity(image: np.ndarray) -> bytes:
@@ -73,7 +73,7 @@ class Intake:
     def _distinct(
         self, items: Iterator[Item], size: int, exclude: Container[bytes], watch: Watch | None
     ) -> Iterator[np.ndarray]:
-        while group := list(islice(items, size)):
+        for group in map(list, batched(items, size)):
             batch, new = np.array([item.pixels for item in group]), []
             for item, digest in zip(group, map(identity, to_bytes(batch)), strict=True):
                 new.append(digest not in self.digests and digest not in exclude)

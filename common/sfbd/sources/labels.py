@@ -18,7 +18,7 @@ from sfbd.sources.source import Source
 from sfbd.text import some
 
 UNLABELLED = -1
-Names = Sequence[str | None]
+type Names = Sequence[str | None]
 
 
 class People(NamedTuple):

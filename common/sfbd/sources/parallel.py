@@ -4,16 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Each thread may hold a full-size photograph.
 _THREADS = min(os.cpu_count() or 1, 16)
 
 
-def ordered_map(
+def ordered_map[T, R](
     function: Callable[[T], R],
     items: Iterable[T],
     is_heavy: Callable[[T], bool] = lambda item: True,

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from sfbd.errors import SfbdError
 from sfbd.sources.entries import Kind
 
-Range = tuple[float, float]
+type Range = tuple[float, float]
 
 BYTE_RANGE: Range = (0, 255)
 

@@ -9,8 +9,8 @@ import operator
 from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from itertools import batched, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,12 +34,10 @@ from sfbd.sources.readers.listings import Choices, Labels, Persons, SourceLike, 
 from sfbd.sources.scales import Range, check_range, settle_scales, union
 from sfbd.sources.tables import Key
 
-T = TypeVar("T")
-
-Size = int | tuple[int, int]
+type Size = int | tuple[int, int]
 """A side, or a height and a width."""
 
-Progress = Callable[[str, int, int | None], None]
+type Progress = Callable[[str, int, int | None], None]
 """Told what is being done, how many images are done, and how many there are if that is known."""
 
 
@@ -201,7 +199,7 @@ class Source:
         picture = entry.decode()
         return cropped(entry.name, picture, self.crop) if self.crop else picture
 
-    def _each(
+    def _each[T](
         self, stage: str, work: Callable[[int, Entry], T], only: Container[int] | None = None
     ) -> Iterator[T]:
         """Apply `work` to the entries in parallel, noting those that it cannot decode."""
@@ -321,9 +319,7 @@ def _sides(size: Size) -> tuple[int, int]:
 
 def stacked(images: Iterable[np.ndarray], batch_size: int) -> Iterator[np.ndarray]:
     """Single images gathered into batches, the last of which may be short."""
-    remaining = iter(images)
-    while batch := list(islice(remaining, batch_size)):
-        yield np.array(batch)
+    return map(np.array, batched(images, batch_size))
 
 
 def _spell(size: tuple[int, ...]) -> str:

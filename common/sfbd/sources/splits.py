@@ -4,12 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from typing import TypeVar
 
 from sfbd.errors import SfbdError
 from sfbd.sources.trees import ARCHIVE_SUFFIXES, suffix_of
-
-T = TypeVar("T")
 
 SPLITS = ("train", "val", "test", "all")
 
@@ -45,7 +42,7 @@ def path_splits(paths: Sequence[str]) -> list[str | None]:
     ]
 
 
-def choose_split(
+def choose_split[T](
     source: str, names: Sequence[T], wanted: str | None, splits: Sequence[str | None]
 ) -> tuple[list[T], Counter[str]]:
     """The names in the wanted split, by default `train`, and how many each other split has."""

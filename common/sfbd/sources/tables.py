@@ -22,7 +22,7 @@ _FILE_COLUMNS = ("filename", "file", "filepath", "path", "image", "imageid")
 _SEPARATORS = "\t;|,"
 _SAMPLED_ROWS = 50
 
-Key = str | int
+type Key = str | int
 """What a table knows an image by: the path of its file, or its row in an array."""
 
 

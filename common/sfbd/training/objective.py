@@ -10,7 +10,7 @@ from sfbd.diffusion.augment import augment
 from sfbd.diffusion.losses import add_noise, consistency_pair, denoising_loss, saturate
 from sfbd.training.batch import Batch
 
-Predict = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
+type Predict = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 """D(x, σ, labels, augmentation)."""
 
 

@@ -21,7 +21,7 @@ FIXED_FOR_A_RUN = (
 _FILL = 0.2
 """If filling the cache would take more of `--time` than this, the steps are worth more."""
 
-Measure = Callable[[Config, float], sizing.Pace]
+type Measure = Callable[[Config, float], sizing.Pace]
 """Times a configuration's network on this machine, for about so many seconds."""
 
 

@@ -68,7 +68,7 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
             raise SfbdError(f"{key} is fixed by --init, at {start[key]}")
     preset = read_preset(str(asked.get("preset", "finetune" if start else "auto")))
     given = preset | {key: start[key] for key in start if key != "sample.boost"} | asked
-    settings = Settings()
+    settings: Settings = {}
 
     def so_far() -> Config:
         """Rules between settings wait until all are known."""
@@ -187,7 +187,8 @@ def _for_refresh(config: Config, pool: Pool, given: Settings) -> Settings:
 def _required(config: Config, preset: Settings, pool: Pool) -> Settings:
     """What no preset can know."""
     train, sigma, contrast = config.train, pool.noise_levels[0], config.scale.contrast
-    required, longest_warmup = Settings(), train.steps // 4
+    required: Settings = {}
+    longest_warmup = train.steps // 4
     if config.method == "sfbd":
         length = math.ceil(max(1, train.steps - train.pretrain_steps) / _SFBD_ROUNDS)
         required |= {"flow.gamma": 1, "flow.pacing": "exact", "flow.lag": 0}

@@ -1,7 +1,8 @@
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -35,7 +36,7 @@ class SetGammaRequest(_message.Message):
     ADAPTIVE_FIELD_NUMBER: _ClassVar[int]
     gamma: float
     adaptive: bool
-    def __init__(self, gamma: _Optional[float] = ..., adaptive: bool = ...) -> None: ...
+    def __init__(self, gamma: _Optional[float] = ..., adaptive: _Optional[bool] = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ("phase", "ending", "end_reason", "step", "steps", "loss", "images_per_second", "seconds_left", "gamma", "effective_gamma", "adaptive", "kid", "copy_rate", "extractor", "kid_step", "kid_age_seconds", "drift", "drift_step", "stale", "membership", "membership_auc", "membership_error", "membership_step", "held_out_loss", "model_step", "cache_filled", "cache_age_steps", "weight_staleness_steps", "refreshed_samples", "owed_samples", "denoisers", "evaluators", "waiting_for", "this_wait_seconds", "waiting_seconds", "checkpoint_step", "errors", "advice")
@@ -122,4 +123,4 @@ class Status(_message.Message):
     checkpoint_step: int
     errors: _containers.ScalarMap[str, int]
     advice: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, phase: _Optional[str] = ..., ending: _Optional[str] = ..., end_reason: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: bool = ..., kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., drift_step: _Optional[int] = ..., stale: _Optional[_Iterable[str]] = ..., membership: _Optional[str] = ..., membership_auc: _Optional[float] = ..., membership_error: _Optional[float] = ..., membership_step: _Optional[int] = ..., held_out_loss: _Optional[float] = ..., model_step: _Optional[int] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., this_wait_seconds: _Optional[float] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, phase: _Optional[str] = ..., ending: _Optional[str] = ..., end_reason: _Optional[str] = ..., step: _Optional[int] = ..., steps: _Optional[int] = ..., loss: _Optional[float] = ..., images_per_second: _Optional[float] = ..., seconds_left: _Optional[float] = ..., gamma: _Optional[float] = ..., effective_gamma: _Optional[float] = ..., adaptive: _Optional[bool] = ..., kid: _Optional[float] = ..., copy_rate: _Optional[float] = ..., extractor: _Optional[str] = ..., kid_step: _Optional[int] = ..., kid_age_seconds: _Optional[float] = ..., drift: _Optional[float] = ..., drift_step: _Optional[int] = ..., stale: _Optional[_Iterable[str]] = ..., membership: _Optional[str] = ..., membership_auc: _Optional[float] = ..., membership_error: _Optional[float] = ..., membership_step: _Optional[int] = ..., held_out_loss: _Optional[float] = ..., model_step: _Optional[int] = ..., cache_filled: _Optional[float] = ..., cache_age_steps: _Optional[float] = ..., weight_staleness_steps: _Optional[float] = ..., refreshed_samples: _Optional[int] = ..., owed_samples: _Optional[int] = ..., denoisers: _Optional[int] = ..., evaluators: _Optional[int] = ..., waiting_for: _Optional[str] = ..., this_wait_seconds: _Optional[float] = ..., waiting_seconds: _Optional[float] = ..., checkpoint_step: _Optional[int] = ..., errors: _Optional[_Mapping[str, int]] = ..., advice: _Optional[_Iterable[str]] = ...) -> None: ...

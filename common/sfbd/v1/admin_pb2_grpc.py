@@ -5,7 +5,7 @@ import warnings
 
 from sfbd.v1 import admin_pb2 as sfbd_dot_v1_dot_admin__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in sfbd/v1/admin_pb2_grpc.py depends on'
+        + ' but the generated code in sfbd/v1/admin_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class AdminStub(object):
+class AdminStub:
     """Watches and steers a run. Needs the admin token. A change is on disk before its call returns,
     so it survives a restart, and repeating a call does no harm. SetGamma, Pause and Resume return
     once the step under way is over, or after 10 seconds if that takes longer.
@@ -74,7 +74,7 @@ class AdminStub(object):
                 _registered_method=True)
 
 
-class AdminServicer(object):
+class AdminServicer:
     """Watches and steers a run. Needs the admin token. A change is on disk before its call returns,
     so it survives a restart, and repeating a call does no harm. SetGamma, Pause and Resume return
     once the step under way is over, or after 10 seconds if that takes longer.
@@ -172,7 +172,7 @@ def add_AdminServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Admin(object):
+class Admin:
     """Watches and steers a run. Needs the admin token. A change is on disk before its call returns,
     so it survives a restart, and repeating a call does no harm. SetGamma, Pause and Resume return
     once the step under way is over, or after 10 seconds if that takes longer.

@@ -5,7 +5,7 @@ import warnings
 
 from sfbd.v1 import denoising_pb2 as sfbd_dot_v1_dot_denoising__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in sfbd/v1/denoising_pb2_grpc.py depends on'
+        + ' but the generated code in sfbd/v1/denoising_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class DenoisingStub(object):
+class DenoisingStub:
     """Refreshes the sample cache. Needs the worker token.
     """
 
@@ -42,7 +42,7 @@ class DenoisingStub(object):
                 _registered_method=True)
 
 
-class DenoisingServicer(object):
+class DenoisingServicer:
     """Refreshes the sample cache. Needs the worker token.
     """
 
@@ -75,7 +75,7 @@ def add_DenoisingServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Denoising(object):
+class Denoising:
     """Refreshes the sample cache. Needs the worker token.
     """
 

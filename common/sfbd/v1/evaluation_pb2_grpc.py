@@ -5,7 +5,7 @@ import warnings
 
 from sfbd.v1 import evaluation_pb2 as sfbd_dot_v1_dot_evaluation__pb2
 
-GRPC_GENERATED_VERSION = '1.71.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in sfbd/v1/evaluation_pb2_grpc.py depends on'
+        + ' but the generated code in sfbd/v1/evaluation_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class EvaluationStub(object):
+class EvaluationStub:
     """Measures the published weights. Needs the worker token.
     """
 
@@ -47,7 +47,7 @@ class EvaluationStub(object):
                 _registered_method=True)
 
 
-class EvaluationServicer(object):
+class EvaluationServicer:
     """Measures the published weights. Needs the worker token.
     """
 
@@ -86,7 +86,7 @@ def add_EvaluationServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Evaluation(object):
+class Evaluation:
     """Measures the published weights. Needs the worker token.
     """
 

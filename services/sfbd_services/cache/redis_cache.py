@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count, islice
+from itertools import batched, count
 
 import numpy as np
 from redis import RedisCluster
@@ -177,7 +177,7 @@ class RedisCache:
     def _delete_slots(self) -> None:
         with self._faults():
             keys = self._client.scan_iter(f"sfbd:{self._name}:{{*", count=2000)
-            while batch := list(islice(keys, 2000)):
+            for batch in batched(keys, 2000):
                 self._client.delete(*batch)
 
     def _keys(self, slots: np.ndarray) -> list[bytes]:

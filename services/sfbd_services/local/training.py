@@ -23,7 +23,7 @@ from sfbd_services.trainer.flow.board import Role
 from sfbd_services.trainer.hosting import Hosting, Running
 from sfbd_services.trainer.service import run_trainer
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def train(

@@ -7,7 +7,7 @@ from typing import Any
 
 from sfbd.v1.admin_pb2 import Status
 
-Fields = dict[str, Any]
+type Fields = dict[str, Any]
 
 
 class Phase(StrEnum):

@@ -31,7 +31,7 @@ class Running:
     logs: Place
 
 
-Companion = Callable[[Running], AbstractContextManager[Any]]
+type Companion = Callable[[Running], AbstractContextManager[Any]]
 """Something that runs beside rank 0 for as long as it trains, such as a progress display."""
 
 

@@ -15,7 +15,7 @@ from sfbd.sources.splits import choose_split, no_such_split
 from sfbd.sources.tables import Key, Table, open_table
 from sfbd.text import some
 
-Tags = Sequence[Key | None]
+type Tags = Sequence[Key | None]
 
 
 class Catalogue:
@@ -26,7 +26,7 @@ class Catalogue:
         self.other_splits = Counter(listing.other_splits)
         self.ranks: dict[str, Rank] = {}
         """Those of the values of `--where`, by column."""
-        self._splits = Values()
+        self._splits: Values = {}
 
     @cached_property
     def _tables(self) -> list[Columns]:

@@ -20,7 +20,7 @@ _SPLITS = ("split", "set", "subset", "partition")
 _LIST = re.compile(r"\[.*,.*\]")
 _BIT = re.compile(r"(?:(1)|0)(?:[.,]0*)?(?:e\+?0+)?|0[.,0]*e[-+]?\d+|(true)|false|")
 
-Values = dict[Key, str | None]
+type Values = dict[Key, str | None]
 
 
 class Columns:

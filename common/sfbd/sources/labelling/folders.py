@@ -10,7 +10,7 @@ from sfbd.text import some
 
 FOLDERS = "folder names"
 
-Folders = tuple[str, ...]
+type Folders = tuple[str, ...]
 
 
 def folder_classes(parents: Sequence[str], level: int | None) -> list[str | None]:

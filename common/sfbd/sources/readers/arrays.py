@@ -24,7 +24,7 @@ LAYOUTS = ("NHW", "NHWC", "NCHW")
 FITTED = "sfbd_fitted"
 """The array that marks an .npz file's images as cropped already."""
 
-Header = tuple[tuple[int, ...], bool, np.dtype]
+type Header = tuple[tuple[int, ...], bool, np.dtype]
 
 
 def list_array(

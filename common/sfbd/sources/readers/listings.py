@@ -17,13 +17,13 @@ from sfbd.sources.entries import Listing
 from sfbd.sources.readers import arrays, files, named, parquet
 from sfbd.sources.splits import SPLITS, choose_split, path_splits
 
-SourceLike = str | os.PathLike[str] | np.ndarray
+type SourceLike = str | os.PathLike[str] | np.ndarray
 """A path, the name of a public data set, or an array of images."""
 
-Labels = Sequence[str | None] | bool | None
+type Labels = Sequence[str | None] | bool | None
 """A class name or None for each image of an array; or whether to take the source's own."""
 
-Persons = Sequence[str | int] | np.ndarray | None
+type Persons = Sequence[str | int] | np.ndarray | None
 """A name or number for the person in each image of an array."""
 
 _ARRAYS = (".npy", ".npz")

@@ -14,7 +14,7 @@ import numpy as np
 from sfbd.limits import MAX_IMAGES
 from sfbd.sources.entries import Content, Entry, Notes, Picture, Place, wrong_channels
 
-Plane = tuple[str, int]
+type Plane = tuple[str, int]
 """A file's UUID, and a page of it."""
 
 

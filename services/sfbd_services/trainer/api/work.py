@@ -9,7 +9,7 @@ import grpc
 
 from sfbd.config.schema import Flow
 from sfbd.errors import SfbdError
-from sfbd.flow.ledger import Result, Task
+from sfbd.flow.ledger import Task
 from sfbd.limits import MAX_WORKERS
 from sfbd.v1.weights_pb2 import VersionRange
 from sfbd_services.rpc.status import Ending
@@ -28,7 +28,7 @@ class WorkStreams:
     inbox: Inbox
     bulletin: Bulletin
 
-    def serve(
+    def serve[Result](
         self,
         board: Board[Result],
         answers: Iterator[Any],

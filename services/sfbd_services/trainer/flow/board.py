@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any, Generic
+from typing import Any
 
 from sfbd.config.schema import Flow
 from sfbd.errors import SfbdError
-from sfbd.flow.ledger import Ledger, Result, Task
+from sfbd.flow.ledger import Ledger, Task
 from sfbd.limits import MAX_WORKERS
 from sfbd_services.trainer.shared.inbox import Inbox
 from sfbd_services.trainer.shared.troubles import Trouble, Troubles
@@ -34,7 +34,7 @@ class Seat:
     """Its longest task so far."""
 
 
-class Board(Generic[Result]):
+class Board[Result]:
     """A ledger under a lock. With `own_workers`, no better worker is coming than those there."""
 
     def __init__(

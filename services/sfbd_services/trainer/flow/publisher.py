@@ -11,7 +11,7 @@ from sfbd.model.files import ModelSpec, config_for
 from sfbd_services.trainer.flow.board import Board
 from sfbd_services.trainer.flow.packing import Packer, Snapshot
 
-Weights = dict[str, torch.Tensor]
+type Weights = dict[str, torch.Tensor]
 
 
 class Encoded(NamedTuple):

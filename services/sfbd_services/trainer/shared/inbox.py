@@ -26,8 +26,8 @@ class Save:
     """Done when a checkpoint that was taken after it is on disk."""
 
 
-Steering = SetGamma | SetPaused
-Command = Steering | Save
+type Steering = SetGamma | SetPaused
+type Command = Steering | Save
 
 
 class Stopping(Exception):
