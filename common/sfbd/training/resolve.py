@@ -67,26 +67,29 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
         if asked[key] != start[key] and not key.startswith("sample."):
             raise SfbdError(f"{key} is fixed by --init, at {start[key]}")
     preset = read_preset(str(asked.get("preset", "finetune" if start else "auto")))
-    given = preset | {key: start[key] for key in start if key != "sample.boost"} | asked
+    given = {key: start[key] for key in start if key != "sample.boost"} | asked
     settings: Settings = {}
 
     def so_far() -> Config:
         """Rules between settings wait until all are known."""
-        return validate(settings | given, whole=False)
+        return validate(settings | preset | given, whole=False)
 
     # Each stage sees what those before it chose.
     settings |= _for_images(so_far(), pool, machine)
     settings["network.width"] = sizing.width_for(so_far(), pool, math.inf if machine.gpu else 0)
     settings |= sizing.shape_of_network(max(pool.shape[1:]), so_far().network.width)
-    if so_far().network.kind != "spectral" or "network.multipliers" in given:
-        del settings["network.attention"]  # Its cost grows with the square of the level's pixels.
+    settings["network.attention"] = sizing.has_attention(so_far().network, max(pool.shape[1:]))
     settings |= _for_network(so_far(), pool, machine)
+    preset |= _for_contrast(so_far())
     usual = sizing.GPU_IMAGES if machine.gpu else sizing.CPU_IMAGES
     settings["train.steps"] = min(usual // so_far().train.batch_size, most_steps(so_far(), pool))
     settings |= _for_length(so_far(), machine, pool, start.get("sample.boost", math.inf))
-    given |= _required(so_far(), preset, pool) | asked
-    settings |= _for_refresh(so_far(), pool, given)
-    return validate(settings | given)
+    given |= _required(so_far(), pool) | asked
+    settings["flow.gamma_initial"] = _usual_gamma(so_far(), pool)
+    initial = so_far().flow.gamma_initial
+    settings["flow.gamma"] = "auto" if len(pool.clean) >= 2 else initial  # KID needs two.
+    settings["flow.gamma_ceiling"] = min(1.0, 2 * initial)
+    return validate(settings | preset | given)
 
 
 def largest_task(shape: tuple[int, int, int]) -> int:
@@ -104,6 +107,7 @@ def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
         "train.symmetry": symmetry if told or symmetry == "none" else "mirror",
         "train.jitter": round(min(1.0, _SCARCE_CLEAN / clean), 4) if told and clean else 0.0,
         "flow.clean_weight": round(clean / (clean + pool.private), 6),
+        "flow.gamma_ceiling": 0.25,
         "flow.pacing": "exact" if machine.own_workers else "async",
         # On a CPU the services take turns. A GPU trains on while the host passes the weights.
         "flow.lag": 0 if machine.shares_device and not machine.gpu else 1,
@@ -125,11 +129,9 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
             config, pool, machine.gpu, machine.free_bytes, machine.shares_device
         ),
         "flow.task_size": min(256, sizing.micro_batch(config, pool, gpu=True)),
-        "train.log_sigma_mean": round(
-            -0.8 + math.log(contrast) + 0.52 * (doublings + min(1, doublings)), 3
-        ),
+        "train.log_sigma_mean": -0.8 + 0.52 * (doublings + min(1, doublings)),
         "train.log_sigma_std": round(1.3 + 0.15 * max(0, doublings - 1), 3),
-        "sample.sigma_min": round(0.06 * contrast, 5),
+        "sample.sigma_min": 0.06,
         "sample.sigma_max": round(20 * contrast * larger, 3),
         "sample.guidance_sigma": round(0.5 * contrast * larger, 3),
     }
@@ -138,6 +140,15 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
         # high levels more often, and sampled from no higher than the image's size needs.
         fitted |= {"train.log_sigma_std": 1.8, "sample.sigma_max": min(150.0, 0.6 * side)}
     return fitted
+
+
+def _for_contrast(config: Config) -> Settings:
+    """Our levels and the presets' are stated for images of full contrast."""
+    contrast = config.scale.contrast
+    return {
+        "train.log_sigma_mean": round(config.train.log_sigma_mean + math.log(contrast), 3),
+        "sample.sigma_min": round(config.sample.sigma_min * contrast, 5),
+    }
 
 
 def _for_length(config: Config, machine: Machine, pool: Pool, inherited_boost: float) -> Settings:
@@ -169,22 +180,15 @@ def _for_length(config: Config, machine: Machine, pool: Pool, inherited_boost: f
     }
 
 
-def _for_refresh(config: Config, pool: Pool, given: Settings) -> Settings:
+def _usual_gamma(config: Config, pool: Pool) -> float:
     """A slot that is read n times is renewed √n times: more often, denoising would be most work."""
     train = config.train
     reads = Mixture(config, pool).totals()[CACHED] / pool.private
     rounds = max(1.0, (train.steps - train.pretrain_steps) / config.flow.round_steps)
-    usual = min(0.25, float(f"{max(1e-6, math.sqrt(reads) / rounds):.2g}"))
-    usual = min(usual, float(given.get("flow.gamma_ceiling", 1)))
-    initial = float(given.get("flow.gamma_initial", usual))
-    return {
-        "flow.gamma": "auto" if len(pool.clean) >= 2 else initial,  # KID needs two.
-        "flow.gamma_initial": initial,
-        "flow.gamma_ceiling": min(1.0, 2 * initial),
-    }
+    return min(config.flow.gamma_ceiling, float(f"{max(1e-6, math.sqrt(reads) / rounds):.2g}"))
 
 
-def _required(config: Config, preset: Settings, pool: Pool) -> Settings:
+def _required(config: Config, pool: Pool) -> Settings:
     """What no preset can know."""
     train, sigma, contrast = config.train, pool.noise_levels[0], config.scale.contrast
     required: Settings = {}
@@ -195,13 +199,8 @@ def _required(config: Config, preset: Settings, pool: Pool) -> Settings:
         required["flow.round_steps"] = length
         longest_warmup = length // 4  # Each round has a new optimiser.
     required["train.warmup_steps"] = min(train.warmup_steps, longest_warmup)
-    if "train.log_sigma_mean" in preset:
-        required["train.log_sigma_mean"] = round(train.log_sigma_mean + math.log(contrast), 3)
-    if "sample.sigma_min" in preset:
-        required["sample.sigma_min"] = round(preset["sample.sigma_min"] * contrast, 5)
     if not len(pool.clean):  # Below σ_n the cache was the only teacher, and it holds grain.
-        last = required.get("sample.sigma_min", config.sample.sigma_min)
-        required["sample.sigma_min"] = max(last, min(sigma, 0.2 * contrast))
+        required["sample.sigma_min"] = max(config.sample.sigma_min, min(sigma, 0.2 * contrast))
     if config.method == "ambient" and not len(pool.clean):  # Nothing teaches it below σ_n.
         required |= {"sample.sigma_min": sigma, "denoise.sigma_min": sigma}
     return required

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from sfbd.config.schema import Config, Solver
+from sfbd.config.schema import Config, Network, Solver
 from sfbd.config.settings import Settings
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
@@ -44,8 +44,13 @@ def shape_of_network(side: int, width: int) -> Settings:
         "network.patch": patch,
         "network.multipliers": [min(level + 1, 4) for level in range(levels)],
         "network.blocks": blocks,
-        "network.attention": levels > 2,
     }
+
+
+def has_attention(network: Network, side: int) -> bool:
+    """Where there are several levels, and the coarsest is small: its cost is the pixels squared."""
+    levels = len(network.multipliers)
+    return network.kind == "spectral" and levels > 2 and side <= 4 * network.patch * 2**levels
 
 
 def narrowest(side: int) -> int:
