@@ -14,7 +14,8 @@ import sfbd_services
 from benchmarks.quality.images import read, write_dataset
 from sfbd.output.pictures import save_sheet
 from sfbd.quality.summary import describe
-from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, measure_utility
+from sfbd.quality.utility import Labelled, measure_utility
+from sfbd.quality.verdict import SAMPLES_A_CLASS
 
 _TRAINING, _TEST, _CLEAN_A_CLASS, _SIGMA = 5080, 1500, 10, 0.4
 

@@ -22,7 +22,7 @@ from sfbd.networks.winograd import WinogradConv
 from sfbd_services.local.training import train_locally
 from sfbd_services.trainer.flow.board import Role
 from sfbd_services.trainer.hosting import Hosting, Running
-from sfbd_services.trainer.lead.step_hooks import StepHooks
+from sfbd_services.trainer.lead import Lead
 
 SIGMA = 0.2
 
@@ -102,15 +102,15 @@ def timed_run(
 
     @contextmanager
     def watch(run: Running) -> Iterator[None]:
-        config, before_step, after_step = run.config, StepHooks.before_step, StepHooks.after_step
+        config, before_step, after_step = run.config, Lead.before_step, Lead.after_step
         timeline.batch_size = config.train.batch_size
 
-        def timed_before_step(hooks: StepHooks) -> None:
+        def timed_before_step(hooks: Lead) -> None:
             before_step(hooks)
             step = next(reversed(timeline.began))
             timeline.waited[step] = host_clock() - timeline.began[step]
 
-        def timed_after_step(hooks: StepHooks, taken: int) -> None:
+        def timed_after_step(hooks: Lead, taken: int) -> None:
             after_step(hooks, taken)
             timeline.mark(taken)
             if taken == until:
@@ -122,7 +122,7 @@ def timed_run(
         wait_for(lambda: run.seats[Role.DENOISER]() or not config.has_cache)
         wait_for(lambda: run.seats[Role.EVALUATOR]() or not config.eval.every)
         timeline.mark(run.status().step)
-        with patch.multiple(StepHooks, before_step=timed_before_step, after_step=timed_after_step):
+        with patch.multiple(Lead, before_step=timed_before_step, after_step=timed_after_step):
             yield
 
     train([dataset], out, settings, replace(hosting, companions=[watch]))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 from prometheus_client.registry import Collector
@@ -18,6 +19,12 @@ class MetricsEndpoint:
     certificate: Path | None = None
     """A PEM file with a certificate and its private key."""
     trusted_network: bool = False
+
+    @classmethod
+    def parse(cls, address: str | None, certificate: Path | None, trusted: bool) -> Self | None:
+        if certificate and address is None:
+            raise SfbdError("--metrics-certificate needs --metrics HOST:PORT")
+        return None if address is None else cls(Address.parse(address), certificate, trusted)
 
     def __post_init__(self) -> None:
         if not self.address.port:

@@ -7,17 +7,17 @@ from hypothesis import strategies as st
 
 from sfbd import SfbdError
 from sfbd.config.gamma import parse_gamma
-from sfbd.flow.gamma import GammaController
+from sfbd.flow.gamma import Gamma
 from sfbd.flow.schedule import Refresh, Rounds
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
 
 def after(kids, copy_rate=0.0):
-    controller = GammaController(initial=0.01, ceiling=0.05, memory=0.5)
+    controller = Gamma(initial=0.01, ceiling=0.05, memory=0.5)
     for kid in kids:
         controller.observe(kid, copy_rate)
-    return controller.gamma
+    return controller.value
 
 
 @quick

@@ -18,7 +18,6 @@ from sfbd_services import AdminClient
 from sfbd_services.addresses import Address
 from sfbd_services.metrics import MetricsEndpoint
 from sfbd_services.rpc.credentials import Secrets
-from sfbd_services.rpc.worker_metrics import WorkerMetrics
 from sfbd_services.trainer.observe.metrics import TrainerMetrics
 
 ROOT = Path(__file__).parents[2]
@@ -40,7 +39,7 @@ def test_a_real_run_serves_all_that_the_dashboard_and_alerts_ask_for(tiny_datase
         endpoints = []
         for collector in (
             TrainerMetrics(training.running.config, training.status),
-            *map(WorkerMetrics, training.workers),
+            *training.workers,
         ):
             address = Address("127.0.0.1", free_port())
             stack.enter_context(MetricsEndpoint(address).serving(collector))

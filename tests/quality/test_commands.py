@@ -14,9 +14,10 @@ from harness.in_process import run, untrained_model
 from sfbd.errors import SfbdError
 from sfbd.measures import inputs
 from sfbd.measures.copies import copy_rate
-from sfbd.measures.distances import fid, kid, pixel_distance
+from sfbd.measures.distances import Moments, fid, frechet, kid
 from sfbd.measures.features import load_extractor
 from sfbd.model.trained import load
+from sfbd.pixels import to_unit
 from sfbd.quality.evaluation import evaluate
 
 
@@ -46,7 +47,8 @@ def test_streamed_figures_are_those_of_the_whole_sets(clothes, monkeypatch):
     a, b = map(load_extractor("random", "cpu"), (samples, references))
     assert (result.samples, result.references, result.extractor) == (300, 260, "random")
     assert (result.fid, result.kid) == pytest.approx((fid(a, b), kid(a, b)), abs=1e-4)
-    assert result.pixel_distance == pytest.approx(pixel_distance(samples, references))
+    pixels = frechet(Moments(to_unit(samples)), Moments(to_unit(references)))
+    assert result.pixel_distance == pytest.approx(pixels)
     assert result.copy_rate == copy_rate(samples, references) == pytest.approx(0.1, abs=0.01)
     assert not result.fid_biased and not result.pixel_distance_biased
 

@@ -9,7 +9,7 @@ from torch_fidelity.metric_prc import calculate_precision_recall_full
 from sfbd.errors import SfbdError
 from sfbd.measures import distances
 from sfbd.measures.copies import copy_rate
-from sfbd.measures.distances import Moments, fid, kid, pixel_distance, precision_recall
+from sfbd.measures.distances import Moments, fid, frechet, kid, precision_recall
 from sfbd.measures.neighbours import Nearest
 from sfbd.pixels import to_unit
 
@@ -80,8 +80,9 @@ def test_the_pixel_distance_is_fid_on_pixels_even_with_few_images(clothes, m, n)
     a, b = clothes[:m, :, ::5, ::5], clothes[100 : 100 + n, :, ::5, ::5]
     expected = fid(to_unit(a).reshape(m, -1), to_unit(b).reshape(n, -1))
     assert 0 < expected < 200
-    assert pixel_distance(a, b) == pytest.approx(expected, abs=2e-3)
-    assert pixel_distance(a, a) == pytest.approx(0, abs=1e-4)
+    a, b = Moments(to_unit(a)), Moments(to_unit(b))
+    assert frechet(a, b) == pytest.approx(expected, abs=2e-3)
+    assert frechet(a, a) == pytest.approx(0, abs=1e-4)
 
 
 @quick

@@ -15,7 +15,7 @@ from benchmarks.audit import blur, noise, plant
 from sfbd.errors import SfbdError
 from sfbd.measures import weights
 from sfbd.measures.distances import kid
-from sfbd.measures.features import default_extractor, load_extractor
+from sfbd.measures.features import extractor_name, load_extractor
 from sfbd.measures.weights import fetch_weights
 
 
@@ -56,7 +56,7 @@ def test_images_must_be_bytes():
 
 
 def test_the_default_suits_the_device():
-    assert [default_extractor(name) for name in ("cpu", "cuda:1")] == ["random", "inception"]
+    assert [extractor_name("auto", name) for name in ("cpu", "cuda:1")] == ["random", "inception"]
 
 
 def test_resnet18_from_the_hub_keeps_its_recipe():

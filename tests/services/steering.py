@@ -5,22 +5,21 @@ from contextlib import AbstractContextManager, contextmanager
 from unittest.mock import patch
 
 from sfbd_services.trainer.hosting import Companion, Running
-from sfbd_services.trainer.lead.step_hooks import StepHooks
-from sfbd_services.trainer.shared.inbox import Save
+from sfbd_services.trainer.lead import Lead
 
 
 def after_step(step: int, action: Callable[[Running], object]) -> Companion:
     """Call `action` on the training thread after `step` steps, before it reads its inbox."""
 
     def install(running: Running) -> AbstractContextManager[object]:
-        original = StepHooks.after_step
+        original = Lead.after_step
 
-        def hooked(hooks: StepHooks, taken: int) -> None:
+        def hooked(hooks: Lead, taken: int) -> None:
             if taken == step:
                 action(running)
             original(hooks, taken)
 
-        return patch.object(StepHooks, "after_step", hooked)
+        return patch.object(Lead, "after_step", hooked)
 
     return install
 
@@ -36,7 +35,7 @@ def save_at(step: int, then: Callable[[], object] = lambda: None) -> Companion:
     def install(running: Running) -> Iterator[None]:
         asked = []
         with (
-            after_step(step, lambda _: asked.append(running.inbox.ask(Save())))(running),
+            after_step(step, lambda _: asked.append(running.inbox.save()))(running),
             after_step(step + 1, lambda _: (asked[0].result(240), then()))(running),
         ):
             yield

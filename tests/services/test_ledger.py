@@ -61,7 +61,6 @@ class UnreliableWorkers(RuleBasedStateMachine):
     def commit(self, steps):
         self.step += steps
         due = sorted(key for key in self.first_answers if self.issued[key][1] <= self.step)
-        assert self.ledger.has_ready(self.step) == bool(due)
         collected = [(task.id, result) for task, result in self.ledger.collect(self.step)]
         assert collected == [(key, self.first_answers.pop(key)) for key in due]
         self.committed.update(due)

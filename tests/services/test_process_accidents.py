@@ -193,7 +193,7 @@ patch("sfbd_services.{}", side_effect=KeyError("planted")).start()
         ("trainer.observe.journal.page", "the report failed"),
         ("report.display.lines", "the display failed"),
         ("cache.redis_cache.RedisCache.prolong", "keeping the cache failed"),
-        ("trainer.api.denoising.encode_images", "serving the denoiser failed"),
+        ("trainer.api.workers.encode_images", "serving the denoiser failed"),
         ("trainer.flow.publisher.Publisher.fetch", "sending weights failed"),
         ("trainer.run.saver.model_card", "cannot save in"),
     ],

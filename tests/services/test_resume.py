@@ -24,7 +24,6 @@ from sfbd_services.trainer.run import saver
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint, read_checkpoint
 from sfbd_services.trainer.run.job import open_pool, plan_job
 from sfbd_services.trainer.run.run_folder import RunFolder
-from sfbd_services.trainer.shared.inbox import Save
 
 
 def files(run):
@@ -196,7 +195,7 @@ def test_training_goes_on_while_a_checkpoint_is_written(tiny_dataset, calm_run, 
         write(*arguments)
 
     monkeypatch.setattr(saver, "write_checkpoint", write_late)
-    ask = after_step(10, lambda running: running.inbox.ask(Save()))
+    ask = after_step(10, lambda running: running.inbox.save())
     train(tiny_dataset, run, companions=[ask, after_step(19, lambda _: far_ahead.set())])
     late, prompt = (read_checkpoint(r / "checkpoints/step-0000000010.zip") for r in (run, calm_run))
     for group in ("learner", "cache"):
@@ -206,7 +205,7 @@ def test_training_goes_on_while_a_checkpoint_is_written(tiny_dataset, calm_run, 
 def test_a_frozen_cache_is_read_as_it_was_across_chunks(tmp_path):
     """Each image here fills a chunk, and every slot is overwritten after every chunk."""
     shape, slots = (1, 1024, 2048), np.arange(3)
-    store = Store(3, shape, None, None, None, tmp_path)
+    store = Store(3, shape, None, None, tmp_path)
     store.commit(slots, np.ones((3, *shape), np.float16), 1)
     for number, (name, array) in enumerate(store.freeze(), 2):
         assert (array == 1).all(), name

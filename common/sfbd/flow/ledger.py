@@ -1,7 +1,7 @@
 """The work that has been issued to workers and not yet committed."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -59,14 +59,13 @@ class Ledger[Result]:
 
     def owes(self, step: int) -> bool:
         """Whether a task that is due at `step` has yet to be collected."""
-        return any(task.due <= step for task in self._open.values()) or self.has_ready(step)
-
-    def has_ready(self, step: int) -> bool:
-        return any(task.due <= step for task, _ in self._answered.values())
+        return any(task.due <= step for task in self._tasks())
 
     def uncommitted(self) -> list[Task]:
-        tasks = [*self._open.values(), *(task for task, _ in self._answered.values())]
-        return sorted(tasks, key=lambda task: task.id)
+        return sorted(self._tasks(), key=lambda task: task.id)
+
+    def _tasks(self) -> Iterator[Task]:
+        return chain(self._open.values(), (task for task, _ in self._answered.values()))
 
     def state_dict(self) -> dict[str, Any]:
         """Answers are left out: after a restart their tasks are done again."""

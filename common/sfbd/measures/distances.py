@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from sfbd.errors import SfbdError
-from sfbd.pixels import to_unit
 
 KID_BLOCK = 1000
 """The standard size of KID's subsets."""
@@ -94,11 +93,6 @@ def fid(a: np.ndarray, b: np.ndarray) -> float:
 def is_biased(samples: int, references: int, dimensions: int) -> bool:
     """Whether a set is too small to give a covariance of full rank, which inflates FID."""
     return min(samples, references) <= dimensions
-
-
-def pixel_distance(a: np.ndarray, b: np.ndarray) -> float:
-    """Fréchet distance between two sets of uint8 images, as vectors of pixels on [-1, 1]."""
-    return frechet(Moments(to_unit(a)), Moments(to_unit(b)))
 
 
 def frechet(a: Moments, b: Moments) -> float:

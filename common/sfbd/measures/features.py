@@ -43,14 +43,15 @@ class Extractor:
         return np.concatenate(features)
 
 
-def default_extractor(device: torch.device | str) -> str:
-    """The standard Inception on a GPU. On a CPU, where it is too slow, the weight-free one."""
-    return "random" if torch.device(device).type == "cpu" else "inception"
+def extractor_name(asked: str, device: torch.device | str) -> str:
+    """`auto` is Inception on a GPU. On a CPU, where that is too slow, the weight-free one."""
+    usual = "random" if torch.device(device).type == "cpu" else "inception"
+    return usual if asked == "auto" else asked
 
 
 def load_extractor(name: str, device: torch.device | str, weights: Path | None = None) -> Extractor:
     """Build an extractor, downloading its weights if need be. Torch's global RNG is left alone."""
-    device = torch.device(device)
+    name, device = extractor_name(name, device), torch.device(device)
     path = fetch_weights(name, weights)
     if path is None:
         return Extractor(name, _random(device), device)

@@ -120,7 +120,9 @@ def batch_size(shape: tuple[int, ...]) -> int:
     return max(1, min(_BATCH_IMAGES, _BATCH_VALUES // math.prod(shape)))
 
 
-def in_batches(images: np.ndarray, stage: str, progress: Progress | None) -> Iterator[np.ndarray]:
+def in_batches(
+    images: np.ndarray, stage: str = "", progress: Progress | None = None
+) -> Iterator[np.ndarray]:
     """An array, a batch at a time, with progress."""
     step = batch_size(images.shape[1:])
     for start in range(0, len(images), step):

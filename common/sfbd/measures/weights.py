@@ -4,7 +4,6 @@ import hashlib
 import shutil
 import tempfile
 import urllib.request
-from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 
@@ -40,7 +39,8 @@ def fetch_weights(name: str, weights: Path | None = None) -> Path | None:
                 f"the random extractor takes no weights; name the extractor that {weights} is for"
             )
         return None
-    path = Path(weights) if weights is not None else _DOWNLOADS[name]()
+    download = _download_inception if name == "inception" else _download_resnet
+    path = download() if weights is None else Path(weights)
     if not path.is_file():
         raise SfbdError(f"there is no weights file {path}")
     _verify(name, path, str(path))
@@ -97,9 +97,3 @@ def _unreachable(name: str, origin: str, error: Exception) -> SfbdError:
         f"cannot download the {name} weights ({cause}); fetch {origin} elsewhere and pass "
         "--extractor-weights FILE (to train: --set eval.weights=FILE), or use the random extractor"
     )
-
-
-_DOWNLOADS: dict[str, Callable[[], Path]] = {
-    "inception": _download_inception,
-    "resnet18": _download_resnet,
-}

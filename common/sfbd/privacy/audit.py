@@ -13,7 +13,7 @@ from sfbd.data.pool import Pool
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
 from sfbd.measures.copies import copy_rate
-from sfbd.measures.features import Extractor, default_extractor, load_extractor
+from sfbd.measures.features import Extractor, load_extractor
 from sfbd.measures.inputs import Samples, in_batches, skipped
 from sfbd.model.files import ModelFiles
 from sfbd.model.trained import Model, is_model
@@ -88,8 +88,7 @@ def audit(
     if model:
         check_trained_on(model.spec, datasets)
     sites = pair(datasets, sources, controls)
-    name = default_extractor(where) if extractor == "auto" else extractor
-    extract = load_extractor(name, where, extractor_weights)
+    extract = load_extractor(extractor, where, extractor_weights)
     real = read_real(tested, sites, labelling, source_options | {"labels": labels}, where)
     private, unseen = real.members, real.control
 
@@ -104,7 +103,7 @@ def audit(
         membership = measure_membership(model, private, real.others, fresh, pool, progress)
     evidence = Evidence(
         **vars(findings[0]),
-        extractor=name,
+        extractor=extract.name,
         originals=len(private),
         people=private.count_people,
         knows_people=private.knows_people,

@@ -14,10 +14,11 @@ from sfbd.device import pick_device
 from sfbd.errors import SfbdError
 from sfbd.measures import distances
 from sfbd.measures.copies import CopyCounter
-from sfbd.measures.features import default_extractor, load_extractor
+from sfbd.measures.features import load_extractor
 from sfbd.measures.inputs import GPU_SAMPLES, Samples, batch_size, in_batches, skipped
 from sfbd.pixels import to_bytes, to_unit
-from sfbd.quality.utility import SAMPLES_A_CLASS, Labelled, Utility, measure_utility, shared_classes
+from sfbd.quality.utility import Labelled, Utility, measure_utility, shared_classes
+from sfbd.quality.verdict import SAMPLES_A_CLASS
 from sfbd.sources.entries import LabelOptions
 from sfbd.sources.labels import image_classes, read_people
 from sfbd.sources.readers.listings import SourceLike
@@ -83,8 +84,7 @@ def evaluate(
     if utility:  # Before any work.
         shared_classes(samples.class_names(), image_classes(real))
     distances.require("an evaluation", distances.NEIGHBOURS + 1, samples.count, real.count)
-    name = default_extractor(where) if extractor == "auto" else extractor
-    extract = load_extractor(name, where, extractor_weights)
+    extract = load_extractor(extractor, where, extractor_weights)
     values = math.prod(real.shape)
     has_pixels = values <= MAX_PIXEL_VALUES
 
@@ -115,7 +115,7 @@ def evaluate(
         progress("Comparing", 0, None)
     precision, recall = distances.precision_recall(ours, theirs, where)
     return Evaluation(
-        extractor=name,
+        extractor=extract.name,
         samples=len(ours),
         references=len(theirs),
         shape=real.shape,

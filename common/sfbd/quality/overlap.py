@@ -99,7 +99,7 @@ class Overlap:
         """
         weights = self._variances / (self._variances + sigma**2)
         nearest = Nearest(self._places * np.sqrt(weights), 2, self._device)
-        for batch in in_batches(noisy, "", None):
+        for batch in in_batches(noisy):
             nearest.add(self._project(batch) * np.sqrt(weights))
         spread = max(float(np.sqrt(2 * np.square(weights).sum())), 1e-6)
         excess = (np.square(nearest.distances / sigma) - weights.sum()) / spread
@@ -110,7 +110,7 @@ class Overlap:
         self, images: np.ndarray, places: np.ndarray, others: np.ndarray, theirs: np.ndarray
     ) -> np.ndarray:
         nearest = Nearest(places, 1, self._device)
-        for batch in in_batches(theirs, "", None):
+        for batch in in_batches(theirs):
             nearest.add(batch)
         reach, rows = _GREY_LEVEL * images[0].size ** 0.5, nearest.indices[:, 0]
         same = nearest.distances[:, 0] < reach
@@ -120,7 +120,7 @@ class Overlap:
         return same
 
     def _project(self, images: np.ndarray) -> np.ndarray:
-        batches = (torch.from_numpy(as_unit(batch)) for batch in in_batches(images, "", None))
+        batches = (torch.from_numpy(as_unit(batch)) for batch in in_batches(images))
         return (
             torch.cat([x.flatten(1).to(self._device) @ self._axes for x in batches]).cpu().numpy()
         )

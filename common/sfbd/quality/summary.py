@@ -1,7 +1,29 @@
-"""The table that `--utility` prints."""
+"""What `sfbd evaluate` prints."""
 
+from sfbd.quality.evaluation import Evaluation
 from sfbd.quality.utility import TITLES, Utility
 from sfbd.text import printable
+
+
+def describe_evaluation(result: Evaluation) -> list[str]:
+    bias = {True: "  biased upwards: fewer images than dimensions", False: ""}
+    name, pixels = result.extractor, result.pixel_distance
+    rows = {
+        f"FID ({name})": f"{result.fid:.2f}{bias[result.fid_biased]}",
+        f"KID ({name})": f"{result.kid:.5f}",
+        f"Precision ({name})": f"{result.precision:.3f}",
+        f"Recall ({name})": f"{result.recall:.3f}",
+        "Pixel distance": "not measured at this size"
+        if pixels is None
+        else f"{pixels:.2f}{bias[result.pixel_distance_biased]}",
+        "Copy rate (pixels)": f"{result.copy_rate:.2%}",
+    }
+    shape = "x".join(map(str, result.shape))
+    lines = [f"{result.samples:,} samples against {result.references:,} references, at {shape}"]
+    lines += [f"  {label:<24}{value}" for label, value in rows.items()]
+    if name != "inception":
+        lines.append("Published figures use --extractor inception, and do not compare with these.")
+    return lines + (["", *describe(result.utility)] if result.utility else [])
 
 
 def describe(utility: Utility) -> list[str]:

@@ -14,7 +14,6 @@ from sfbd.measures.inputs import in_batches
 from sfbd.pixels import as_unit
 from sfbd.quality.overlap import find_trained_on
 from sfbd.quality.scores import Gain, Score, class_mean
-from sfbd.quality.verdict import SAMPLES_A_CLASS as SAMPLES_A_CLASS
 from sfbd.quality.verdict import advice_on, is_better, verdict_on
 from sfbd.sources.source import Progress
 from sfbd.text import some
@@ -166,5 +165,5 @@ def _lacking(labels: dict[str, np.ndarray], label_of: dict[str, int]) -> str | N
 
 def _noised(images: np.ndarray, sigma: float, seed: int) -> np.ndarray:
     randomness = Randomness(seed)  # These never leave the process.
-    batches = in_batches(images, "", None)
+    batches = in_batches(images)
     return np.concatenate([add_noise(as_unit(x), sigma, randomness).astype("f2") for x in batches])

@@ -6,17 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sfbd_services.cli import options
 from sfbd_services.cli.streams import reader_left
 
 if TYPE_CHECKING:
     from sfbd_services.admin.client import AdminClient
 
 app = typer.Typer(name="admin", help="Watch and steer a run.")
-
-AddressOption = Annotated[
-    str | None,
-    typer.Option(metavar="HOST:PORT", help="Dial here instead of the connection file's address."),
-]
 
 
 @app.callback()
@@ -26,7 +22,7 @@ def connect(
     connect: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A copy of the run's admin.json.")
     ] = None,
-    address: AddressOption = None,
+    address: options.Address = None,
 ) -> None:
     context.obj = {"run": None if connect else run, "connect": connect, "address": address}
 

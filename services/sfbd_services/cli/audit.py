@@ -1,43 +1,14 @@
 """The command that tests whether a model gives away its training images."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sfbd_services.cli.bar import progress_bar
-from sfbd_services.cli.data import ColumnOption, LevelOption, TableOption
-from sfbd_services.cli.options import DeviceOption
-from sfbd_services.cli.preview import UseLabelsOption
-from sfbd_services.cli.quality import (
-    CountOption,
-    ExtractorOption,
-    JsonOption,
-    SeedOption,
-    SubjectArgument,
-    WeightsOption,
-    name_skipped,
-)
-from sfbd_services.cli.source_options import (
-    SOURCE_HELP,
-    CropOption,
-    FitOption,
-    GroupOption,
-    KeyOption,
-    LayoutOption,
-    MaskOption,
-    NoGroupOption,
-    RangeOption,
-    SizeOption,
-    SplitOption,
-    parse_group,
-)
+from sfbd_services.cli import options, reading
+from sfbd_services.cli.printing import aligned, as_json_text, name_skipped, progress_bar
 
 if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
     from sfbd.privacy.summary import Audit
 
 app = typer.Typer()
@@ -45,30 +16,14 @@ app = typer.Typer()
 # 1 is an error, and 2 a misused option.
 EXIT_STATUS = {"pass": 0, "leak": 3, "no verdict": 4}
 
-OriginalsOption = Annotated[
-    list[str], typer.Option(metavar="SOURCE", help=f"The private images. {SOURCE_HELP}")
-]
-ControlOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="SOURCE", help="Real images of people whom the model never saw."),
-]
-DatasetsOption = Annotated[
-    list[Path] | None,
-    typer.Option(
-        "--dataset",
-        metavar="DATASET",
-        help="What the model was trained on; found in its run. "
-        "For several, repeat it with its --originals and --control.",
-    ),
-]
-
 
 @app.command()
 def audit(
-    subject: SubjectArgument,
-    originals: OriginalsOption,
-    control: ControlOption = None,
-    dataset: DatasetsOption = None,
+    context: typer.Context,
+    subject: options.SubjectArgument,
+    originals: options.Originals,
+    control: options.Control = None,
+    dataset: options.Datasets = None,
     report: Annotated[
         Path | None,
         typer.Option(metavar="FILE.html", help="Save a printable page. It shows no image."),
@@ -77,26 +32,26 @@ def audit(
         Path | None,
         typer.Option(metavar="FILE.png", help="Save the closest pairs. It shows originals."),
     ] = None,
-    count: CountOption = None,
-    seed: SeedOption = 0,
-    extractor: ExtractorOption = "auto",
-    extractor_weights: WeightsOption = None,
-    device: DeviceOption = None,
-    size: SizeOption = None,
-    crop: CropOption = None,
-    fit: FitOption = None,
-    masks: MaskOption = None,
-    labels: UseLabelsOption = None,
-    label_table: TableOption = None,
-    label_column: ColumnOption = None,
-    label_level: LevelOption = None,
-    group: GroupOption = None,
-    no_group: NoGroupOption = False,
-    split: SplitOption = None,
-    layout: LayoutOption = None,
-    value_range: RangeOption = None,
-    key: KeyOption = None,
-    as_json: JsonOption = False,
+    count: options.Count = None,
+    seed: options.Seed = 0,
+    extractor: options.Extractor = "auto",
+    extractor_weights: options.Weights = None,
+    device: options.Device = None,
+    size: reading.Size = None,
+    crop: reading.Crop = None,
+    fit: reading.Fit = None,
+    masks: reading.Mask = None,
+    labels: reading.UseLabels = None,
+    label_table: reading.Table = None,
+    label_column: reading.Column = None,
+    label_level: reading.Level = None,
+    group: reading.Group = None,
+    no_group: reading.NoGroup = False,
+    split: reading.Split = None,
+    layout: reading.Layout = None,
+    value_range: reading.Range = None,
+    key: reading.Key = None,
+    as_json: options.Json = False,
 ) -> None:
     """Test whether a model copies its training images, or tells which they were.
 
@@ -105,40 +60,10 @@ def audit(
     from sfbd.privacy import audit as auditing
 
     with progress_bar() as progress:
-        result = auditing.audit(
-            subject,
-            [*originals],
-            control=[*(control or ())],
-            dataset=[*(dataset or ())],
-            report=report,
-            sheet=sheet,
-            count=count,
-            seed=seed,
-            size=size,
-            crop=crop,
-            fit=fit,
-            masks=masks or None,
-            labels=labels,
-            label_table=label_table,
-            label_column=label_column,
-            label_level=label_level,
-            group=parse_group(group, no_group),
-            split=split,
-            extractor=extractor,
-            extractor_weights=extractor_weights,
-            device=device,
-            progress=progress,
-            layout=layout,
-            value_range=value_range,
-            key=key,
-        )
+        result = auditing.audit(**options.keywords(context), progress=progress)
     print(as_json_text(result) if as_json else describe(result, sheet, report))
     name_skipped(result.skipped)
     raise typer.Exit(EXIT_STATUS[result.verdict])
-
-
-def as_json_text(result: "DataclassInstance") -> str:
-    return json.dumps(asdict(result), indent=2, default=lambda section: section.model_dump())
 
 
 def describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
@@ -152,10 +77,10 @@ def describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
         [f"Copy rate {features}", *(f"{x.feature_copy_rate:.2%}" for x in sets)],
         [f"Median distance {features}", *(f"{x.median_feature_distance:.3f}" for x in sets)],
     ]
-    lines = [*tested(result), "", *_aligned(copies), ""]
+    lines = [*tested(result), "", *aligned(copies), ""]
     if result.membership:
-        lines += [*_aligned(attack_table(result.membership)), ""]
-        lines += [*_aligned(part_table(result.membership)), ""]
+        lines += [*aligned(attack_table(result.membership)), ""]
+        lines += [*aligned(part_table(result.membership)), ""]
     lines.append("Brackets are 90% intervals, which count people.")
     if sheet:
         lines.append(f"The closest pairs are in {sheet}. It shows originals: keep it private.")
@@ -163,8 +88,3 @@ def describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
         lines.append(f"The report is in {report}.")
     lines += ["", HEADLINES[result.verdict], *(f"  {reason}" for reason in result.reasons)]
     return "\n".join(lines)
-
-
-def _aligned(table: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["   ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]

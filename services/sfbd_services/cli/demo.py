@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sfbd_services.cli.options import DeviceOption
+from sfbd_services.cli import options
 
 app = typer.Typer()
 
@@ -21,7 +21,7 @@ def demo(
     data_only: Annotated[
         bool, typer.Option("--data-only", help="Write DIR/dataset, and do not train.")
     ] = False,
-    device: DeviceOption = None,
+    device: options.Device = None,
 ) -> None:
     """Learn to draw clothes from 5,000 noisy and 50 clean images, in a minute or two."""
     from sfbd.data.corruption import corrupt

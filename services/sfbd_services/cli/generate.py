@@ -8,15 +8,14 @@ import typer
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
-from sfbd_services.cli.bar import progress_bar
-from sfbd_services.cli.options import BatchOption, DeviceOption, PrecisionOption
+from sfbd_services.cli import options
+from sfbd_services.cli.printing import progress_bar
 
 if TYPE_CHECKING:
     import numpy as np
 
 app = typer.Typer()
 
-ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model, such as RUN/model.")]
 OutOption = Annotated[
     Path,
     typer.Option(
@@ -31,7 +30,7 @@ FormatOption = Annotated[
 
 @app.command()
 def sample(
-    model: ModelArgument,
+    model: options.ModelArgument,
     out: OutOption,
     count: Annotated[
         int | None, typer.Option(min=1, max=MAX_IMAGES, help="How many images; by default 16.")
@@ -53,9 +52,9 @@ def sample(
     ] = None,
     levels: Annotated[int | None, typer.Option(help="Noise levels on the way down.")] = None,
     file_format: FormatOption = "png",
-    device: DeviceOption = None,
-    batch_size: BatchOption = None,
-    precision: PrecisionOption = "auto",
+    device: options.Device = None,
+    batch_size: options.Batch = None,
+    precision: options.Precision = "auto",
 ) -> None:
     """Generate new images."""
     if per_class and (count or label):
@@ -91,13 +90,13 @@ def sample(
 
 @app.command()
 def denoise(
-    model: ModelArgument,
+    model: options.ModelArgument,
     dataset: Annotated[Path, typer.Argument(metavar="DATASET", help="From `sfbd corrupt`.")],
     out: OutOption,
     file_format: FormatOption = "png",
-    device: DeviceOption = None,
-    batch_size: BatchOption = None,
-    precision: PrecisionOption = "auto",
+    device: options.Device = None,
+    batch_size: options.Batch = None,
+    precision: options.Precision = "auto",
 ) -> None:
     """Restore a dataset's noisy images. The result is nearly as sensitive as the originals."""
     import numpy as np
@@ -125,7 +124,8 @@ def denoise(
 
 @app.command()
 def export(
-    model: ModelArgument, out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file.")]
+    model: options.ModelArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file.")],
 ) -> None:
     """Write a model as one file that onnxruntime samples from, without torch."""
     from sfbd.model.exporting import export_onnx

@@ -9,70 +9,47 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sfbd_services.cli.bar import progress_bar
-from sfbd_services.cli.data import (
-    SIGMA_HELP,
-    ColumnOption,
-    LevelOption,
-    SourceArgument,
-    TableOption,
-)
-from sfbd_services.cli.source_options import (
-    CropOption,
-    FitOption,
-    KeyOption,
-    LayoutOption,
-    MaskOption,
-    RangeOption,
-    SizeOption,
-    SplitOption,
-    UnlistedOption,
-    WhereOption,
-    parse_number,
-    parse_where,
-)
+from sfbd_services.cli import options, reading
+from sfbd_services.cli.printing import aligned, progress_bar
 
 if TYPE_CHECKING:
     from sfbd.privacy.preview import Preview
 
 app = typer.Typer()
 
-UseLabelsOption = Annotated[
-    bool | None,
-    typer.Option("--labels/--no-labels", help="Use classes as `corrupt --labels` does, or none."),
-]
-
 
 @app.command()
 def preview(
-    source: SourceArgument,
+    source: reading.SourceArgument,
     sigma: Annotated[
-        list[float], typer.Option(parser=parse_number, metavar="S...", help=SIGMA_HELP)
+        list[float],
+        typer.Option(parser=reading.parse_number, metavar="S...", help=reading.SIGMA_HELP),
     ],
     # An option takes one value, so those that follow it arrive as arguments.
     more_sigmas: Annotated[
-        list[float] | None, typer.Argument(parser=parse_number, metavar="[S]...", hidden=True)
+        list[float] | None,
+        typer.Argument(parser=reading.parse_number, metavar="[S]...", hidden=True),
     ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE.png", help="The picture; by default sfbd-preview[-N].png."),
     ] = None,
-    size: SizeOption = None,
-    crop: CropOption = None,
-    fit: FitOption = None,
-    mask: MaskOption = None,
-    grey: Annotated[bool, typer.Option("--grey", help="Turn colour images grey.")] = False,
-    labels: UseLabelsOption = None,
-    label_table: TableOption = None,
-    label_column: ColumnOption = None,
-    label_level: LevelOption = None,
-    where: WhereOption = None,
-    unlisted: UnlistedOption = None,
-    split: SplitOption = None,
-    layout: LayoutOption = None,
-    value_range: RangeOption = None,
-    key: KeyOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    size: reading.Size = None,
+    crop: reading.Crop = None,
+    fit: reading.Fit = None,
+    mask: reading.Mask = None,
+    grey: reading.Grey = False,
+    labels: reading.UseLabels = None,
+    label_table: reading.Table = None,
+    label_column: reading.Column = None,
+    label_level: reading.Level = None,
+    where: reading.Where = None,
+    unlisted: reading.Unlisted = None,
+    split: reading.Split = None,
+    layout: reading.Layout = None,
+    value_range: reading.Range = None,
+    key: reading.Key = None,
+    as_json: options.Json = False,
 ) -> None:
     """See what each noise level hides and what survives it, before choosing one."""
     from sfbd.data.noise import check_sigma
@@ -88,7 +65,7 @@ def preview(
     out = out or _free_name()
     check_sheet(out, "--out", source)
     labelling = label_options(
-        labels, label_table, label_column, label_level, False, parse_where(where), unlisted
+        labels, label_table, label_column, label_level, False, reading.parse_where(where), unlisted
     )
     with progress_bar() as progress:
         opened = open_source(
@@ -135,7 +112,6 @@ def _describe(result: "Preview") -> list[str]:
         ]
         for row in result.levels
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     accuracy = (
         f"a quick classifier of {result.classes:,} classes, trained on noisy images and tested on "
         f"{result.tested:,} others.\n  Guessing gives {1 / result.classes:.0%}."
@@ -143,7 +119,7 @@ def _describe(result: "Preview") -> list[str]:
         else "needs two or more classes, with several images each."
     )
     return [
-        *("  ".join(map(str.rjust, cells, widths)).rstrip() for cells in table),
+        *aligned(table, str.rjust),
         "Finest detail: the narrowest stripes that are, on average, stronger than the noise.",
         "  Finer marks of high contrast, such as text, can survive: look at the picture.",
         f"Accuracy: {accuracy}",

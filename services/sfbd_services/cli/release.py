@@ -6,39 +6,30 @@ from typing import Annotated
 import typer
 
 from sfbd.limits import MAX_IMAGES
-from sfbd_services.cli.audit import (
-    EXIT_STATUS,
-    ControlOption,
-    DatasetsOption,
-    OriginalsOption,
-    as_json_text,
-    describe,
-)
-from sfbd_services.cli.bar import progress_bar
-from sfbd_services.cli.generate import ModelArgument
-from sfbd_services.cli.options import DeviceOption
-from sfbd_services.cli.quality import JsonOption, SeedOption, name_skipped
+from sfbd_services.cli import options
+from sfbd_services.cli.audit import EXIT_STATUS, describe
+from sfbd_services.cli.printing import as_json_text, name_skipped, progress_bar
 
 app = typer.Typer()
 
 
 @app.command()
 def release(
-    model: ModelArgument,
-    originals: OriginalsOption,
-    control: ControlOption,
+    context: typer.Context,
+    model: options.ModelArgument,
+    originals: options.Originals,
+    control: options.Control,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, to be shared.")],
     per_class: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="So many images of each class.")
     ] = None,
     count: Annotated[
-        int | None,
-        typer.Option(min=1, max=MAX_IMAGES, metavar="N", help="Or so many in all."),
+        int | None, typer.Option(min=1, max=MAX_IMAGES, metavar="N", help="Or so many in all.")
     ] = None,
-    dataset: DatasetsOption = None,
-    seed: SeedOption = 0,
-    device: DeviceOption = None,
-    as_json: JsonOption = False,
+    dataset: options.Datasets = None,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    as_json: options.Json = False,
 ) -> None:
     """Sample, audit and score a set of images, and write it to DIR if it passes.
 
@@ -48,18 +39,7 @@ def release(
     from sfbd.quality import summary
 
     with progress_bar() as progress:
-        result = releasing.release(
-            model,
-            out,
-            originals=[*originals],
-            control=[*(control or ())],
-            per_class=per_class,
-            count=count,
-            dataset=[*(dataset or ())],
-            seed=seed,
-            device=device,
-            progress=progress,
-        )
+        result = releasing.release(**options.keywords(context), progress=progress)
     parts = [
         describe(result.audit, None, None),
         *("\n".join(summary.describe(utility)) for utility in result.utility),

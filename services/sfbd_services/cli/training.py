@@ -12,14 +12,7 @@ import typer
 
 from sfbd.errors import FailedRun, SfbdError
 from sfbd_services.addresses import Address
-from sfbd_services.cli.options import DeviceOption
-from sfbd_services.cli.serving import (
-    PANEL,
-    CertificateOption,
-    MetricsOption,
-    TrustedOption,
-    metrics_endpoint,
-)
+from sfbd_services.cli import options
 
 if TYPE_CHECKING:
     from sfbd.config.settings import Settings
@@ -69,61 +62,48 @@ def train(
     init: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Start from our model, or a diffusers one.")
     ] = None,
-    device: DeviceOption = None,
+    device: options.Device = None,
     worker_batch_size: Annotated[
         int | None,
         typer.Option(min=1, help="Images in a worker's pass. Lower it if one runs out of memory."),
     ] = None,
     redis: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URL",
-            envvar="SFBD_REDIS",
-            help="Keep the cache here.",
-            rich_help_panel=PANEL,
-        ),
+        str | None, options.serving(metavar="URL", envvar="SFBD_REDIS", help="Keep the cache here.")
     ] = None,
     redis_password_file: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Holds Redis's password.", rich_help_panel=PANEL),
+        Path | None, options.serving(metavar="FILE", help="Holds Redis's password.")
     ] = None,
-    metrics: MetricsOption = None,
-    metrics_certificate: CertificateOption = None,
-    trusted_network: TrustedOption = False,
+    metrics: options.Metrics = None,
+    metrics_certificate: options.Certificate = None,
+    trusted_network: options.Trusted = False,
     listen: Annotated[
-        str,
-        typer.Option(metavar="HOST:PORT", help="TLS beyond loopback.", rich_help_panel=PANEL),
+        str, options.serving(metavar="HOST:PORT", help="TLS beyond loopback.")
     ] = "127.0.0.1:0",
     advertise: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="Where workers should dial.", rich_help_panel=PANEL),
+        str | None, options.serving(metavar="HOST:PORT", help="Where workers should dial.")
     ] = None,
     worker_file: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Also write worker.json here.", rich_help_panel=PANEL),
+        Path | None, options.serving(metavar="FILE", help="Also write worker.json here.")
     ] = None,
     linger: Annotated[
-        float,
-        typer.Option(
-            min=0, metavar="SECONDS", help="Go on serving after the end.", rich_help_panel=PANEL
-        ),
+        float, options.serving(min=0, metavar="SECONDS", help="Go on serving after the end.")
     ] = 0,
     end_file: Annotated[
         Path | None,
-        typer.Option(
+        options.serving(
             metavar="FILE",
             help="Create it once the run is over: finished, failed or stopped by an admin.",
-            rich_help_panel=PANEL,
         ),
     ] = None,
 ) -> None:
     _hide_password(redis)
     from sfbd.config.settings import gather, read_pair
+    from sfbd_services.metrics import MetricsEndpoint
 
     alone = context.info_name == "trainer"
     if alone and worker_batch_size:
         raise SfbdError("`sfbd trainer` starts no workers: give each its own --batch-size")
-    endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
+    endpoint = MetricsEndpoint.parse(metrics, metrics_certificate, trusted_network)
     asked = gather(
         config,
         {key: value for pair in pairs or [] for key, value in read_pair(pair).items()},

@@ -10,19 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sfbd.errors import SfbdError
-from sfbd_services.cli.admin import AddressOption
-from sfbd_services.cli.options import BatchOption, DeviceOption, PrecisionOption
-from sfbd_services.cli.serving import (
-    CertificateOption,
-    MetricsOption,
-    TrustedOption,
-    metrics_endpoint,
-)
+from sfbd_services.cli import options
 
 if TYPE_CHECKING:
-    from sfbd_services.metrics import MetricsEndpoint
     from sfbd_services.rpc.connection import Connection
-    from sfbd_services.rpc.worker import Worker
 
 app = typer.Typer()
 
@@ -37,63 +28,55 @@ WithParentOption = Annotated[bool, typer.Option(hidden=True)]
 def denoiser(
     connect: ConnectOption = None,
     run: RunOption = None,
-    address: AddressOption = None,
-    device: DeviceOption = None,
-    batch_size: BatchOption = None,
-    precision: PrecisionOption = "auto",
+    address: options.Address = None,
+    device: options.Device = None,
+    batch_size: options.Batch = None,
+    precision: options.Precision = "auto",
     compile: Annotated[bool, typer.Option(help="Compile the network, on a GPU.")] = True,
-    metrics: MetricsOption = None,
-    metrics_certificate: CertificateOption = None,
-    trusted_network: TrustedOption = False,
+    metrics: options.Metrics = None,
+    metrics_certificate: options.Certificate = None,
+    trusted_network: options.Trusted = False,
     with_parent: WithParentOption = False,
 ) -> None:
     """Denoise images for a trainer until its run is over. Any number may join."""
     trainer = _trainer(connect, run, with_parent)
-    endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     from sfbd.device import pick_device
     from sfbd_services.denoiser.worker import DenoiserWorker
+    from sfbd_services.metrics import MetricsEndpoint
 
     chosen = pick_device(device)
     worker = DenoiserWorker(chosen, batch_size, precision, compile and chosen.type == "cuda")
-    _work(worker, trainer, address, endpoint)
+    endpoint = MetricsEndpoint.parse(metrics, metrics_certificate, trusted_network)
+    with endpoint.serving(worker) if endpoint else nullcontext():
+        worker.run(trainer, address)
 
 
 @app.command()
 def evaluator(
     connect: ConnectOption = None,
     run: RunOption = None,
-    address: AddressOption = None,
-    device: DeviceOption = None,
-    batch_size: BatchOption = None,
-    precision: PrecisionOption = "auto",
+    address: options.Address = None,
+    device: options.Device = None,
+    batch_size: options.Batch = None,
+    precision: options.Precision = "auto",
     extractor_weights: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The extractor's weights, to save a download."),
     ] = None,
-    metrics: MetricsOption = None,
-    metrics_certificate: CertificateOption = None,
-    trusted_network: TrustedOption = False,
+    metrics: options.Metrics = None,
+    metrics_certificate: options.Certificate = None,
+    trusted_network: options.Trusted = False,
     with_parent: WithParentOption = False,
 ) -> None:
     """Measure KID for a trainer until its run is over."""
     trainer = _trainer(connect, run, with_parent)
-    endpoint = metrics_endpoint(metrics, metrics_certificate, trusted_network)
     from sfbd.device import pick_device
     from sfbd_services.evaluator.worker import EvaluatorWorker
+    from sfbd_services.metrics import MetricsEndpoint
 
     worker = EvaluatorWorker(pick_device(device), batch_size, extractor_weights, precision)
-    _work(worker, trainer, address, endpoint)
-
-
-def _work(
-    worker: "Worker",
-    trainer: "Path | Connection",
-    address: str | None,
-    endpoint: "MetricsEndpoint | None",
-) -> None:
-    from sfbd_services.rpc.worker_metrics import WorkerMetrics
-
-    with endpoint.serving(WorkerMetrics(worker)) if endpoint else nullcontext():
+    endpoint = MetricsEndpoint.parse(metrics, metrics_certificate, trusted_network)
+    with endpoint.serving(worker) if endpoint else nullcontext():
         worker.run(trainer, address)
 
 

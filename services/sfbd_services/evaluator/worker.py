@@ -9,7 +9,7 @@ import torch
 
 from sfbd.measures.copies import copy_rate
 from sfbd.measures.distances import kid
-from sfbd.measures.features import Extractor, default_extractor, load_extractor
+from sfbd.measures.features import Extractor, extractor_name, load_extractor
 from sfbd.model.trained import Model
 from sfbd.pixels import to_bytes, to_unit
 from sfbd.v1.evaluation_pb2 import EvaluateAnswer, EvaluateTask, ReferencesRequest
@@ -62,7 +62,7 @@ class EvaluatorWorker(Worker):
         return answer
 
     def _extractor_called(self, name: str) -> Extractor:
-        name = default_extractor(self.device) if name == "auto" else name
+        name = extractor_name(name, self.device)
         if self._extractor is None or self._extractor.name != name:
             self._extractor = load_extractor(name, self.device, self._weights)
         return self._extractor

@@ -11,7 +11,7 @@ from sfbd.errors import SfbdError
 from sfbd_services.periodic import repeating
 from sfbd_services.trainer.flow.board import Role
 from sfbd_services.trainer.hosting import Running
-from sfbd_services.trainer.shared.troubles import Trouble
+from sfbd_services.trainer.inbox import Trouble
 
 _POLL_SECONDS = 0.25
 _MOST_SECONDS_AWAY, _MOST_SECONDS_STARTING = 5, 300
@@ -59,7 +59,9 @@ class _Child:
                 f"the {self._role} {loss}, and has been lost {self._losses} times in a row: "
                 f"see {self._log}"
             )
-        self._run.troubles.report(Trouble.LOST_WORKER, f"the {self._role} {loss}: starting another")
+        self._run.inbox.troubles.report(
+            Trouble.LOST_WORKER, f"the {self._role} {loss}: starting another"
+        )
         self._start()
 
     def _exit(self) -> str | None:
@@ -86,7 +88,7 @@ class _Child:
             self._overdue_at = now + _MOST_SECONDS_AWAY
             if seat.slowest_seconds is not None:
                 if not self._has_answered:
-                    self._run.troubles.over(Trouble.LOST_WORKER)
+                    self._run.inbox.troubles.over(Trouble.LOST_WORKER)
                 self._has_answered = True
                 self._slowest_seconds = max(self._slowest_seconds, seat.slowest_seconds)
             if seat.task and now - seat.busy_since > (allowed := self._task_seconds()):

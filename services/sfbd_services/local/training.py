@@ -1,8 +1,8 @@
 """The whole system on one machine: `sfbd train`, and `sfbd_services.train`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,13 @@ import torch
 from sfbd.config.settings import Settings, gather
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
-from sfbd.measures.features import default_extractor
+from sfbd.measures.features import extractor_name
 from sfbd.measures.weights import fetch_weights
 from sfbd.training.compiling import compiles
 from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.local.supervisor import own_workers
-from sfbd_services.report.display import following
+from sfbd_services.periodic import repeating
+from sfbd_services.report.display import status_display
 from sfbd_services.rpc.status import status_fields
 from sfbd_services.trainer.flow.board import Role
 from sfbd_services.trainer.hosting import Hosting, Running
@@ -73,8 +74,12 @@ def train(
     )
 
 
-def show_progress(run: Running) -> AbstractContextManager[None]:
-    return following(lambda: status_fields(run.status()), run.inbox.guard("the display"))
+@contextmanager
+def show_progress(run: Running) -> Iterator[None]:
+    with status_display(stderr=True) as show:
+        guarded = run.inbox.guard("the display")(lambda: show(status_fields(run.status())))
+        with repeating(guarded, 0.5, "display"):
+            yield
 
 
 def train_locally(
@@ -104,12 +109,9 @@ def train_locally(
                 options[Role.DENOISER].append("--no-compile")
         if config.eval.every:
             options[Role.EVALUATOR] = [*shared]
-            asked = config.eval.extractor
-            name = default_extractor(device) if asked == "auto" else asked
+            name, given = extractor_name(config.eval.extractor, device), config.eval.weights
             # Now, so that a missing download stops the run before it has trained.
-            if weights := fetch_weights(
-                name, Path(config.eval.weights) if config.eval.weights else None
-            ):
+            if weights := fetch_weights(name, Path(given) if given else None):
                 options[Role.EVALUATOR].append(f"--extractor-weights={weights}")
         return own_workers(run, options)
 

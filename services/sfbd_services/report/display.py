@@ -9,7 +9,6 @@ from rich.live import Live
 from rich.text import Text
 
 from sfbd.text import printable
-from sfbd_services.periodic import repeating
 from sfbd_services.rpc.status import Fields, figures, headline
 
 _LOG_SECONDS = 10
@@ -44,15 +43,3 @@ def status_display(stderr: bool) -> Iterator[Callable[[Fields], None]]:
             print(*lines(status), sep=" | ", file=console.file, flush=True)
 
     yield log
-
-
-@contextmanager
-def following(
-    read: Callable[[], Fields], guard: Callable[[Callable[[], None]], Callable[[], None]]
-) -> Iterator[None]:
-    """Show the status that `read` returns while the block lasts. `guard` wraps each showing."""
-    with (
-        status_display(stderr=True) as show,
-        repeating(guard(lambda: show(read())), 0.5, "display"),
-    ):
-        yield

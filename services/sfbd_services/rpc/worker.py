@@ -14,6 +14,8 @@ from typing import Any
 
 import grpc
 import torch
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from sfbd.device import out_of_memory
 from sfbd.errors import SfbdError
@@ -41,7 +43,7 @@ _REFUSALS = (
 log = logging.getLogger(__name__)
 
 
-class Worker(ABC):
+class Worker(Collector, ABC):
     """Answers the trainer's tasks until the run is over, dialling again whenever it must."""
 
     channel: grpc.Channel
@@ -80,6 +82,18 @@ class Worker(ABC):
     def work_metadata(self) -> tuple[tuple[str, str], ...]:
         """With the process id, by which `sfbd train` knows the workers that it started."""
         return (*self.connection.metadata, ("process", str(os.getpid())))
+
+    def collect(self) -> Iterator[Metric]:
+        """For Prometheus."""
+        yield GaugeMetricFamily("sfbd_worker_connected", "1 if admitted.", self.connected)
+        for name, meaning, value in (
+            ("tasks", "Tasks answered.", self.tasks),
+            ("busy_seconds", "Time on tasks, with their downloads.", self.busy_seconds),
+            ("disconnections", "Connections to the trainer lost.", self.disconnections),
+        ):
+            yield CounterMetricFamily(f"sfbd_worker_{name}", meaning, value)
+        if (version := self.version) is not None:
+            yield GaugeMetricFamily("sfbd_worker_weights_step", "The step of its weights.", version)
 
     def run(self, trainer: Path | Connection, address: str | None = None) -> None:
         """A connection file is read each time it dials: a new trainer may be at another port."""

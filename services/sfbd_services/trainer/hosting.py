@@ -13,8 +13,7 @@ from sfbd_services.cache.redis_server import RedisServer
 from sfbd_services.disk import Place
 from sfbd_services.rpc.connection import Connection
 from sfbd_services.trainer.flow.board import Role, Seat
-from sfbd_services.trainer.shared.inbox import Inbox
-from sfbd_services.trainer.shared.troubles import Troubles
+from sfbd_services.trainer.inbox import Inbox
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,6 @@ class Running:
     config: Config
     status: Callable[[], Status]
     inbox: Inbox
-    troubles: Troubles
     seats: Mapping[Role, Callable[[], list[Seat]]]
     connection: Connection
     """For a worker on this machine."""

@@ -9,31 +9,40 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from sfbd.config.settings import Settings
+from sfbd.config.settings import Settings, toml_lines
 from sfbd.data.pool import Pool
 from sfbd.device import SMALLER, out_of_memory
 from sfbd.errors import FailedRun, SfbdError
 from sfbd.flow.schedule import Rounds, Schedule
 from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.memory import keep_freed_memory
+from sfbd.model.origin import record_of
 from sfbd.model.record import Verdict
-from sfbd.training.algorithm import Following, online_sfbd
 from sfbd.training.batch_plan import Planner
 from sfbd.training.learner import Learner
 from sfbd.training.pace import measure_link, measure_pace
 from sfbd.training.resolve import Machine
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.cache.redis_cache import RedisCache
+from sfbd_services.disk import write_file
 from sfbd_services.rpc.status import Ending
 from sfbd_services.signals import Interrupted, Signals, catching_signals
-from sfbd_services.trainer.assembly import Assembled, assemble
+from sfbd_services.trainer.api.admin import AdminService
+from sfbd_services.trainer.api.server import serving
+from sfbd_services.trainer.api.workers import DenoisingService, EvaluationService
 from sfbd_services.trainer.batches import Batches
-from sfbd_services.trainer.hosting import Hosting
+from sfbd_services.trainer.control import Control
+from sfbd_services.trainer.hosting import Hosting, Running
+from sfbd_services.trainer.inbox import Inbox
+from sfbd_services.trainer.lead import Lead
 from sfbd_services.trainer.lockstep import Lockstep
+from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.ranks import Ranks, join_ranks
+from sfbd_services.trainer.run.checkpoint import set_aside_later
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job, rebuild_job
+from sfbd_services.trainer.run.overrides import Overrides
 from sfbd_services.trainer.run.run_folder import OwnFolder, RunFolder
-from sfbd_services.trainer.shared.inbox import Inbox
+from sfbd_services.trainer.state import State
 
 log = logging.getLogger(__name__)
 
@@ -93,17 +102,18 @@ def _lead(
     shared, learner = _share(job, folder.id, hosting, stack), _learner(job, ranks)
     inbox = Inbox(lambda: bool(signals.number))
     with ExitStack() as threads:
-        lead = assemble(job, folder, learner, shared, ranks, hosting, inbox, threads)
-        with lead.closing.announced():
+        state = State(job, folder, learner, shared, ranks.device, inbox, hosting.own_workers)
+        lead, running = _start(state, ranks, hosting, threads)
+        with lead.control.announcing_the_end():
             signals.deferred = True
             for companion in hosting.companions:
-                threads.enter_context(companion(lead.running))
-            step = lead.running.status().step
+                threads.enter_context(companion(running))
+            step = state.progress.step
             ranks.share_text(json.dumps(job.identity() | {"id": folder.id, "step": step}))
             _train(job, step, learner, ranks, shared, inbox.stopping, lead)
-            lead.closing.finish()
+            lead.finish()
             ranks.barrier()
-        status = lead.running.status()
+        status = running.status()
         if status.ending == Ending.INTERRUPTED:
             log.info("saved at step %d: the same command resumes the run", status.step)
             raise Interrupted(signals.number or signal.SIGTERM)
@@ -119,6 +129,34 @@ def _lead(
     return status
 
 
+def _start(state: State, ranks: Ranks, hosting: Hosting, stack: ExitStack) -> tuple[Lead, Running]:
+    """Start rank 0's threads and its server, which last as long as `stack`."""
+    job, config, folder, inbox = state.job, state.config, state.folder, state.inbox
+    journal, overrides = Journal(job, folder, inbox), Overrides(folder.overrides, config.flow.gamma)
+    control, step = Control(state, journal), state.progress.step
+    stack.callback(state.store.close)
+    stack.callback(state.saver.close)
+    state.store.open()
+    write_file(folder.config, "\n".join([*toml_lines(config), ""]).encode())
+    write_file(folder.datasets, record_of(job.pool.datasets))
+    if job.checkpoint:
+        set_aside_later(folder.checkpoints, step)
+        log.info("resuming from step %d of %d", step, config.train.steps)
+    inbox.steer(overrides.replay())
+    state.drift.measure(step)
+    control.obey()
+    journal.note("start", ranks=ranks.size, device=str(ranks.device))
+    stack.enter_context(journal.reporting())
+
+    admin = AdminService(config.method, inbox, overrides, journal)
+    parts = config, job.pool, state.publisher, inbox, journal.bulletin
+    work = DenoisingService(state.denoisers, *parts), EvaluationService(state.evaluators, *parts)
+    connection = stack.enter_context(serving(admin, *work, folder, hosting))
+    seats = {board.role: board.seats for board in state.boards}
+    running = Running(config, journal.bulletin.read, inbox, seats, connection, folder.logs)
+    return Lead(control), running
+
+
 def _train(
     job: Job,
     step: int,
@@ -126,20 +164,17 @@ def _train(
     ranks: Ranks,
     shared: RedisCache | None,
     stopping: Callable[[], bool],
-    lead: Assembled | None,
+    lead: Lead | None,
 ) -> None:
     """From `step` until the last, or until any rank is told to stop."""
     config, train = job.config, job.config.train
     rounds = Rounds(train.pretrain_steps, config.flow.round_steps) if config.has_cache else None
     learner.start()
     planner = Planner(config, job.pool, job.start)
-    with closing(Batches(planner, job.pool, lead.cache if lead else shared, ranks)) as batches:
-        lockstep = Lockstep(learner, batches, ranks, shared, stopping, lead.hooks if lead else None)
-        with lockstep.until_stopped():
-            if lead and step < train.steps:
-                lead.hooks.before_first_step()
-            schedule = Schedule(step, train.steps, rounds)
-            online_sfbd(schedule, lockstep.m_proj, lead.flow if lead else Following())
+    cache = lead.state.store.cache if lead else shared
+    with closing(Batches(planner, job.pool, cache, ranks)) as batches:
+        lockstep = Lockstep(learner, batches, ranks, shared, stopping, lead)
+        lockstep.train(Schedule(step, train.steps, rounds))
 
 
 def _learner(job: Job, ranks: Ranks) -> Learner:

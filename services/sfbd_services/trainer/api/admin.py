@@ -15,10 +15,9 @@ from sfbd.limits import MAX_WATCHERS
 from sfbd.v1.admin_pb2 import SetGammaRequest, Status
 from sfbd.v1.admin_pb2_grpc import AdminServicer
 from sfbd_services.rpc.status import Wait
+from sfbd_services.trainer.inbox import Inbox
 from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.run.overrides import Overrides
-from sfbd_services.trainer.shared.bulletin import Bulletin
-from sfbd_services.trainer.shared.inbox import Inbox, Save, SetGamma, SetPaused, Steering
 
 Context = grpc.ServicerContext
 
@@ -27,10 +26,8 @@ _STEP_SECONDS = 10
 
 
 class AdminService(AdminServicer):
-    def __init__(
-        self, method: str, inbox: Inbox, bulletin: Bulletin, overrides: Overrides, journal: Journal
-    ) -> None:
-        self._method, self._inbox, self._bulletin = method, inbox, bulletin
+    def __init__(self, method: str, inbox: Inbox, overrides: Overrides, journal: Journal) -> None:
+        self._method, self._inbox, self._bulletin = method, inbox, journal.bulletin
         self._overrides, self._journal = overrides, journal
         self._steering = threading.Lock()
         self._watchers = threading.Semaphore(MAX_WATCHERS)
@@ -62,7 +59,7 @@ class AdminService(AdminServicer):
         except SfbdError as error:
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         with self._command(context, "set-gamma", gamma=gamma):
-            done = self._steer(context, SetGamma(gamma))
+            done = self._steer(context, gamma=gamma)
         status = self._status_once(done)
         status.adaptive = gamma == "auto"  # A long step may still be under way.
         status.gamma = status.gamma if gamma == "auto" else gamma
@@ -70,23 +67,24 @@ class AdminService(AdminServicer):
 
     def Pause(self, request: Any, context: Context) -> Status:
         with self._command(context, "pause"):
-            done = self._steer(context, SetPaused(True))
+            done = self._steer(context, paused=True)
         return self._status_once(lambda: done() and self._bulletin.read().waiting_for == Wait.ADMIN)
 
     def Resume(self, request: Any, context: Context) -> Status:
         with self._command(context, "resume"):
-            done = self._steer(context, SetPaused(False))
+            done = self._steer(context, paused=False)
         return self._status_once(done)
 
     def Checkpoint(self, request: Any, context: Context) -> Status:
         with self._command(context, "checkpoint"):
-            saved = self._inbox.ask(Save())
+            saved = self._inbox.save()
             while context.is_active() and not (saved.done() or self._bulletin.ends_within(0)):
                 wait([saved], 0.2)
             if not saved.done():
                 return self._saved_status(context)
-            status = self._bulletin.read()
-            status.checkpoint_step = saved.result()
+            step = saved.result()  # The status says so only after the step under way.
+            status = self._status_once(lambda: self._bulletin.read().checkpoint_step >= step)
+            status.checkpoint_step = step
             return status
 
     def Stop(self, request: Any, context: Context) -> Status:
@@ -96,13 +94,13 @@ class AdminService(AdminServicer):
             pass
         return self._saved_status(context)
 
-    def _steer(self, context: Context, command: Steering) -> Callable[[], bool]:
+    def _steer(self, context: Context, **change: Any) -> Callable[[], bool]:
         """Put a change on disk, and queue it. The result says whether it has been made."""
         if self._bulletin.ends_within(0):
             context.abort(grpc.StatusCode.FAILED_PRECONDITION, "the run has ended")
         with self._steering:
-            self._overrides.record(command)
-            return self._inbox.ask(command).done
+            self._overrides.record(change)
+            return self._inbox.steer(change).done
 
     def _status_once(self, done: Callable[[], bool]) -> Status:
         deadline = time.monotonic() + _STEP_SECONDS

@@ -4,8 +4,6 @@ import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -13,14 +11,17 @@ from grpc_reflection.v1alpha import reflection
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_WATCHERS, MAX_WORKERS
-from sfbd.v1.admin_pb2_grpc import AdminServicer, add_AdminServicer_to_server
-from sfbd.v1.denoising_pb2_grpc import DenoisingServicer, add_DenoisingServicer_to_server
-from sfbd.v1.evaluation_pb2_grpc import EvaluationServicer, add_EvaluationServicer_to_server
-from sfbd.v1.weights_pb2_grpc import WeightsServicer, add_WeightsServicer_to_server
+from sfbd.v1.admin_pb2_grpc import add_AdminServicer_to_server
+from sfbd.v1.denoising_pb2_grpc import add_DenoisingServicer_to_server
+from sfbd.v1.evaluation_pb2_grpc import add_EvaluationServicer_to_server
+from sfbd.v1.weights_pb2_grpc import add_WeightsServicer_to_server
 from sfbd_services.addresses import Address
 from sfbd_services.rpc import options
 from sfbd_services.rpc.connection import Connection
 from sfbd_services.rpc.credentials import Secrets, TokenCheck
+from sfbd_services.trainer.api.admin import AdminService
+from sfbd_services.trainer.api.workers import DenoisingService, EvaluationService, WeightsService
+from sfbd_services.trainer.hosting import Hosting
 from sfbd_services.trainer.run.run_folder import OwnFolder
 
 _SERVICES = [f"sfbd.v1.{name}" for name in ("Admin", "Denoising", "Evaluation", "Weights")]
@@ -29,36 +30,28 @@ _THREADS = 4 * MAX_WORKERS + MAX_WATCHERS + 16
 _GRACE_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Services:
-    admin: AdminServicer
-    denoising: DenoisingServicer
-    evaluation: EvaluationServicer
-    weights: WeightsServicer
-
-
 @contextmanager
 def serving(
-    services: Services,
+    admin: AdminService,
+    denoising: DenoisingService,
+    evaluation: EvaluationService,
     folder: OwnFolder,
-    listen: Address,
-    advertise: str | None,
-    worker_file: Path | None,
+    hosting: Hosting,
 ) -> Iterator[Connection]:
     """Serve, with TLS if beyond loopback, and write the two connection files.
 
     It yields the connection for a worker on this machine.
     """
-    secrets = Secrets.kept_at(folder.secrets)
+    secrets, listen, advertise = Secrets.kept_at(folder.secrets), hosting.listen, hosting.advertise
     server = grpc.server(
         ThreadPoolExecutor(_THREADS, "grpc"),
         interceptors=[TokenCheck(secrets)],
         options=options.SERVER,
     )
-    add_AdminServicer_to_server(services.admin, server)
-    add_DenoisingServicer_to_server(services.denoising, server)
-    add_EvaluationServicer_to_server(services.evaluation, server)
-    add_WeightsServicer_to_server(services.weights, server)
+    add_AdminServicer_to_server(admin, server)
+    add_DenoisingServicer_to_server(denoising, server)
+    add_EvaluationServicer_to_server(evaluation, server)
+    add_WeightsServicer_to_server(WeightsService(denoising.publisher, denoising.inbox), server)
     healthy = health.HealthServicer()
     for service in _SERVICES:
         healthy.set(service, health_pb2.HealthCheckResponse.SERVING)
@@ -80,13 +73,12 @@ def serving(
     far = advertise or str(Address(socket.gethostname(), port) if listen.is_everywhere else near)
     server.start()
     try:
-        Connection(str(near), secrets.admin_token, certificate, folder.inode).write(
-            folder.admin_file
-        )
+        own = Connection(str(near), secrets.admin_token, certificate, folder.inode)
+        own.write(folder.admin_file)
         remote = Connection(far, secrets.worker_token, certificate)
         remote.write(folder.worker_file)
-        if worker_file:
-            remote.write(worker_file)
+        if hosting.worker_file:
+            remote.write(hosting.worker_file)
         yield Connection(str(near), secrets.worker_token, certificate)
     finally:
         server.stop(_GRACE_SECONDS).wait()

@@ -1,13 +1,15 @@
 """A worker's stream: tasks from a board, and answers in turn."""
 
-from collections.abc import Callable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
 import grpc
 
-from sfbd.config.schema import Flow
+from sfbd.config.schema import Config
+from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.flow.ledger import Task
 from sfbd.limits import MAX_WORKERS
@@ -15,45 +17,48 @@ from sfbd.v1.weights_pb2 import VersionRange
 from sfbd_services.rpc.status import Ending
 from sfbd_services.trainer.flow.board import Board, Role
 from sfbd_services.trainer.flow.publisher import Publisher
-from sfbd_services.trainer.shared.bulletin import Bulletin
-from sfbd_services.trainer.shared.inbox import Inbox
+from sfbd_services.trainer.inbox import Inbox
+from sfbd_services.trainer.observe.bulletin import Bulletin
 
 _POLL_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class WorkStreams:
-    flow: Flow
+@dataclass(eq=False)
+class WorkService[Result](ABC):
+    board: Board[Result]
+    config: Config
+    pool: Pool
     publisher: Publisher
     inbox: Inbox
     bulletin: Bulletin
 
-    def serve[Result](
-        self,
-        board: Board[Result],
-        answers: Iterator[Any],
-        context: grpc.ServicerContext,
-        describe: Callable[[Task], Any],
-        accept: Callable[[Task, Any], Result],
-        greeting: Mapping[str, str],
-    ) -> Iterator[Any]:
-        """`accept` raises SfbdError for an answer that cannot be right.
+    @abstractmethod
+    def greeting(self) -> dict[str, str]:
+        """Tells the worker enough of the tasks to come for it to try one."""
 
-        `greeting` tells the worker enough of the tasks to come for it to try one.
-        """
+    @abstractmethod
+    def describe(self, task: Task) -> Any:
+        """The task as a message."""
+
+    @abstractmethod
+    def accept(self, task: Task, answer: Any) -> Result:
+        """It raises SfbdError for an answer that cannot be right."""
+
+    def Work(self, answers: Iterator[Any], context: grpc.ServicerContext) -> Iterator[Any]:
+        board = self.board
         if not board.admit(context, str(dict(context.invocation_metadata()).get("process"))):
             reason = f"the limit is {MAX_WORKERS} {board.role}s"
             context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, reason)
         refusal, reader = None, ThreadPoolExecutor(1, "answers")
         try:
-            context.send_initial_metadata((("admitted", "yes"), *greeting.items()))
+            context.send_initial_metadata((("admitted", "yes"), *self.greeting().items()))
             with self.inbox.guard(f"serving the {board.role}"):
                 while context.is_active() and not self._ended():
                     if not (task := board.lease(context, _POLL_SECONDS)):
                         continue
-                    message = describe(task)
+                    message = self.describe(task)
                     message.id = task.id
-                    message.weights.CopyFrom(self._versions_for(task, board.role))
+                    message.weights.CopyFrom(self._versions_for(task))
                     yield message
                     # Read on another thread, so that a busy worker too hears that the run is over.
                     reading = reader.submit(next, answers, None)
@@ -63,7 +68,7 @@ class WorkStreams:
                         break
                     try:
                         self._check_heading(answer, message)
-                        board.answer(context, accept(task, answer))
+                        board.answer(context, self.accept(task, answer))
                     except SfbdError as fault:
                         board.refuse(fault)
                         refusal = f"bad answer: {fault}"
@@ -79,12 +84,12 @@ class WorkStreams:
     def _ended(self) -> bool:
         return self.bulletin.ends_within(0)
 
-    def _versions_for(self, task: Task, role: Role) -> VersionRange:
-        if self.flow.pacing == "exact":
+    def _versions_for(self, task: Task) -> VersionRange:
+        if self.config.flow.pacing == "exact":
             return VersionRange(oldest=task.version, newest=task.version)
         newest = self.publisher.newest
         # Reuse spares a remote denoiser a download a round. An evaluation wants the newest.
-        reuse = self.flow.weight_reuse_steps if role is Role.DENOISER else 0
+        reuse = self.config.flow.weight_reuse_steps if self.board.role is Role.DENOISER else 0
         return VersionRange(oldest=max(0, newest - reuse), newest=newest)
 
     def _check_heading(self, answer: Any, message: Any) -> None:
@@ -94,13 +99,3 @@ class WorkStreams:
         oldest = message.weights.oldest if message.weights.oldest == message.weights.newest else 0
         if not oldest <= answer.weights_version <= self.publisher.newest:
             raise SfbdError("it was made with the wrong weights")
-
-
-def or_failing(
-    messages: Iterator[Any], what: str, inbox: Inbox, context: grpc.ServicerContext
-) -> Iterator[Any]:
-    """A download. If it fails the run does, as its worker would otherwise ask for ever."""
-    with inbox.guard(what):
-        yield from messages
-        return
-    context.abort(grpc.StatusCode.UNAVAILABLE, f"{what} failed")

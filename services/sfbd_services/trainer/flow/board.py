@@ -11,8 +11,7 @@ from sfbd.config.schema import Flow
 from sfbd.errors import SfbdError
 from sfbd.flow.ledger import Ledger, Task
 from sfbd.limits import MAX_WORKERS
-from sfbd_services.trainer.shared.inbox import Inbox
-from sfbd_services.trainer.shared.troubles import Trouble, Troubles
+from sfbd_services.trainer.inbox import Inbox, Trouble
 
 _MOST_BAD_ANSWERS_IN_A_ROW = 5
 
@@ -37,11 +36,8 @@ class Seat:
 class Board[Result]:
     """A ledger under a lock. With `own_workers`, no better worker is coming than those there."""
 
-    def __init__(
-        self, role: Role, flow: Flow, inbox: Inbox, troubles: Troubles, own_workers: bool
-    ) -> None:
-        self.role, self._flow, self._inbox, self._troubles = role, flow, inbox, troubles
-        self._own_workers = own_workers
+    def __init__(self, role: Role, flow: Flow, inbox: Inbox, own_workers: bool) -> None:
+        self.role, self._flow, self._inbox, self._own_workers = role, flow, inbox, own_workers
         self._changed = threading.Condition()
         self._ledger: Ledger[Result] = Ledger()
         self._seats: dict[object, Seat] = {}
@@ -117,12 +113,12 @@ class Board[Result]:
             slowest = max(seat.slowest_seconds or 0, time.monotonic() - seat.busy_since)
             self._seats[stream] = replace(seat, task=None, slowest_seconds=slowest)
             self._bad_answers_in_a_row = 0
-        self._troubles.over(Trouble.BAD_ANSWER)
+        self._inbox.troubles.over(Trouble.BAD_ANSWER)
         self._inbox.wake()
 
     def refuse(self, fault: SfbdError) -> None:
         refusal = f"refused an answer from the {self.role}: {fault}"
-        self._troubles.report(Trouble.BAD_ANSWER, refusal)
+        self._inbox.troubles.report(Trouble.BAD_ANSWER, refusal)
         with self._changed:
             self._bad_answers_in_a_row += 1
             if self._own_workers and self._bad_answers_in_a_row >= _MOST_BAD_ANSWERS_IN_A_ROW:

@@ -40,10 +40,6 @@ class EvalScheduler:
         """The `fields` of the newest."""
         self.arrived_at = time.time()
 
-    @property
-    def workers(self) -> int:
-        return len(self._board.seats())
-
     def is_due(self, step: int) -> bool:
         every = self._config.eval.every
         if every and step == self._config.train.steps:
@@ -77,7 +73,7 @@ class EvalScheduler:
         for task, evaluation in answers:
             figures = evaluation.figures
             if evaluation.extractor != self.latest.get("extractor"):
-                self._gamma.forget_scale()
+                self._gamma.worst_kid = 0.0  # Each extractor has a scale of its own.
             if train.pretrain_steps <= task.version < train.steps:
                 kid = figures.get("kid", math.nan)
                 self._gamma.observe(kid, figures.get("copy_rate", 0.0))
@@ -103,4 +99,4 @@ class EvalScheduler:
     def _steers(self) -> bool:
         """Whether the run's result depends on the evaluations."""
         exact = self._config.flow.pacing == "exact"
-        return exact and self._config.has_cache and self._gamma.is_adaptive
+        return exact and self._config.has_cache and self._gamma.setting == "auto"

@@ -37,10 +37,6 @@ class Refresher:
         """The γ asked for and the γ delivered, in recent rounds."""
         self._silent_since: float | None = None
 
-    @property
-    def workers(self) -> int:
-        return len(self._board.seats())
-
     def issue_fill(self, step: int) -> None:
         """Ask for every slot, at once. Asking again changes nothing."""
         if self._issued_step < 0:
@@ -55,7 +51,7 @@ class Refresher:
         if flow.pacing == "exact":
             self._issue(step, step + flow.lag * flow.round_steps, slots)
         else:
-            cap = max(_DEBT_ROUNDS * len(slots), 2 * flow.task_size * self.workers)
+            cap = max(_DEBT_ROUNDS * len(slots), 2 * flow.task_size * len(self._board.seats()))
             self._issue(step, step, slots[: max(0, cap - self.owed)])
 
     def _issue(self, step: int, due: int, slots: Sequence[int]) -> None:

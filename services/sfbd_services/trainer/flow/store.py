@@ -12,8 +12,7 @@ from sfbd.errors import SfbdError
 from sfbd_services.cache.base import Cache, CacheFault
 from sfbd_services.cache.memory import MemoryCache
 from sfbd_services.cache.redis_cache import RedisCache
-from sfbd_services.trainer.shared.inbox import Inbox
-from sfbd_services.trainer.shared.troubles import Trouble, Troubles
+from sfbd_services.trainer.inbox import Inbox, Trouble
 
 _CHUNK_BYTES = 4 << 20
 _CHECK_SECONDS = 1.0
@@ -28,10 +27,9 @@ class Store:
         shape: tuple[int, int, int],
         shared: RedisCache | None,
         inbox: Inbox,
-        troubles: Troubles,
         spill: Path,
     ) -> None:
-        self.slots, self._shared, self._inbox, self._troubles = slots, shared, inbox, troubles
+        self.slots, self._shared, self._inbox = slots, shared, inbox
         self.own = MemoryCache(slots, shape, spill if shared else None)
         self.cache: Cache = shared or self.own
         """What batches are read from."""
@@ -149,9 +147,9 @@ class Store:
                 shared.put(slots, self.own.read(slots))
         shared.put_seal()
         self.in_sync = True
-        self._troubles.over(Trouble.CACHE)
+        self._inbox.troubles.over(Trouble.CACHE)
         self._inbox.wake()
 
     def _lose_sync(self, error: CacheFault) -> None:
         self.in_sync = False
-        self._troubles.report(Trouble.CACHE, str(error))
+        self._inbox.troubles.report(Trouble.CACHE, str(error))

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sfbd.config.schema import Config
 from sfbd.config.settings import toml_lines
 from sfbd.output.pictures import grid
 from sfbd.pixels import to_bytes
@@ -16,10 +15,10 @@ from sfbd_services.report.history import History
 from sfbd_services.report.page import page
 from sfbd_services.rpc.status import status_fields
 from sfbd_services.trainer.flow.evaluations import EvalResult
+from sfbd_services.trainer.inbox import Inbox, Trouble
+from sfbd_services.trainer.observe.bulletin import Bulletin
+from sfbd_services.trainer.run.job import Job
 from sfbd_services.trainer.run.run_folder import OwnFolder
-from sfbd_services.trainer.shared.bulletin import Bulletin
-from sfbd_services.trainer.shared.inbox import Inbox
-from sfbd_services.trainer.shared.troubles import Trouble, Troubles
 
 _LINES_A_RUN = 5000
 _REPORT_SECONDS = 10
@@ -28,24 +27,18 @@ _REPORT_SECONDS = 10
 class Journal:
     """A full disk costs history, never the run."""
 
-    def __init__(
-        self,
-        config: Config,
-        sources: str,
-        folder: OwnFolder,
-        bulletin: Bulletin,
-        troubles: Troubles,
-    ) -> None:
-        self._config, self._folder, self._bulletin = config, folder, bulletin
-        self._troubles, self._name = troubles, folder.path.resolve().name
-        self._next_step, self._sources = 0, sources
+    def __init__(self, job: Job, folder: OwnFolder, inbox: Inbox) -> None:
+        self._config, self._folder, self._inbox = job.config, folder, inbox
+        self._name, self._sources = folder.path.resolve().name, job.mixture.describe()
+        self.bulletin, self._next_step = Bulletin(), 0
         self._history = History(folder.metrics)
 
     @contextmanager
-    def reporting(self, inbox: Inbox) -> Iterator[None]:
+    def reporting(self) -> Iterator[None]:
         """Keep report.html and status.json fresh from another thread, to the end of the block."""
         self._folder.status.remove()  # It says that the run has ended.
-        with repeating(inbox.guard("the report")(self._write_report), _REPORT_SECONDS, "report"):
+        write = self._inbox.guard("the report")(self._write_report)
+        with repeating(write, _REPORT_SECONDS, "report"):
             yield
 
     def note_progress(self, step: int) -> None:
@@ -55,7 +48,7 @@ class Journal:
             self.note_status()
 
     def note_status(self) -> None:
-        self.note("status", **status_fields(self._bulletin.read()))
+        self.note("status", **status_fields(self.bulletin.read()))
 
     def note_evaluation(self, evaluation: EvalResult) -> None:
         self.note("evaluation", **evaluation.fields, classes=evaluation.classes)
@@ -67,10 +60,10 @@ class Journal:
     def note(self, event: str, **fields: Any) -> None:
         """Any thread may call this."""
         with self._best_effort():
-            self._folder.record(event, **{"step": self._bulletin.read().step} | fields)
+            self._folder.record(event, **{"step": self.bulletin.read().step} | fields)
 
     def _write_report(self) -> None:
-        status = status_fields(self._bulletin.read())
+        status = status_fields(self.bulletin.read())
         with self._best_effort():
             write_file(self._folder.status, json.dumps(status).encode())
             self._history.catch_up()
@@ -86,4 +79,6 @@ class Journal:
         try:
             yield
         except OSError as error:
-            self._troubles.report(Trouble.DISK, f"cannot save in {self._folder.path}: {error}")
+            self._inbox.troubles.report(
+                Trouble.DISK, f"cannot save in {self._folder.path}: {error}"
+            )

@@ -1,7 +1,6 @@
 """The run's status, as Prometheus metrics."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -35,6 +34,7 @@ _GAUGES = {
     "owed_samples": "Slots that have been asked for and not delivered.",
     "denoisers": "Denoisers connected.",
     "evaluators": "Evaluators connected.",
+    "waiting_for_denoisers": "1 while training waits for the denoisers.",
     "checkpoint_step": "The step of the newest checkpoint.",
 }
 _COUNTERS = {
@@ -52,26 +52,18 @@ class TrainerMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         status = status_fields(self._status())
         status["evaluation_interval_steps"] = self._config.eval.every
+        status["waiting_for_denoisers"] = status["waiting_for"] == Wait.DENOISERS
         for family, names in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
             for name, meaning in names.items():
                 if status[name] is not None:
                     yield family(f"sfbd_{name}", meaning, status[name])
-        yield GaugeMetricFamily(
-            "sfbd_waiting_for_denoisers",
-            "1 while training waits for the denoisers.",
-            status["waiting_for"] == Wait.DENOISERS,
+        phases = GaugeMetricFamily("sfbd_phase", "1 for the present phase.", labels=["phase"])
+        for phase in Phase:
+            phases.add_metric([phase.value], phase == status["phase"])
+        yield phases
+        faults = CounterMetricFamily(
+            "sfbd_errors", "Faults that the run outlived.", labels=["kind"]
         )
-        yield _labelled(
-            GaugeMetricFamily("sfbd_phase", "1 for the present phase.", labels=["phase"]),
-            {phase.value: phase == status["phase"] for phase in Phase},
-        )
-        yield _labelled(
-            CounterMetricFamily("sfbd_errors", "Faults that the run outlived.", labels=["kind"]),
-            status["errors"],
-        )
-
-
-def _labelled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, Any]) -> Metric:
-    for label, value in values.items():
-        family.add_metric([label], value)
-    return family
+        for kind, count in status["errors"].items():
+            faults.add_metric([kind], count)
+        yield faults

@@ -14,8 +14,8 @@ from sfbd.model.trained import Model
 from sfbd.privacy.guard import Leak, measure_leak
 from sfbd.training.sizing import planned_tests
 from sfbd.training.warm_start import unrecorded
+from sfbd_services.trainer.inbox import Inbox
 from sfbd_services.trainer.run.job import Job
-from sfbd_services.trainer.shared.inbox import Inbox
 
 _TIME_BETWEEN_TESTS = 50
 """As a multiple of a test's own, unless a test is asked for."""

@@ -11,12 +11,11 @@ import numpy as np
 from sfbd.model.card import model_card
 from sfbd.model.files import ModelFiles
 from sfbd.model.record import Record, Verdict
+from sfbd_services.trainer.inbox import Inbox, Trouble
 from sfbd_services.trainer.run.checkpoint import write_checkpoint
 from sfbd_services.trainer.run.job import Job
 from sfbd_services.trainer.run.model_folder import read_model, withdraw_model, write_model
 from sfbd_services.trainer.run.run_folder import OwnFolder
-from sfbd_services.trainer.shared.inbox import Inbox
-from sfbd_services.trainer.shared.troubles import Trouble, Troubles
 
 _RETRY_SECONDS = 10
 
@@ -42,31 +41,21 @@ class Saver:
     """Only the training thread calls it, and only between steps."""
 
     def __init__(
-        self,
-        job: Job,
-        folder: OwnFolder,
-        snapshot: Callable[[bool], Snapshot],
-        inbox: Inbox,
-        troubles: Troubles,
+        self, job: Job, folder: OwnFolder, snapshot: Callable[[bool], Snapshot], inbox: Inbox
     ) -> None:
-        self._job, self._folder, self._snapshot = job, folder, snapshot
-        self._inbox, self._troubles = inbox, troubles
+        self._job, self._folder, self._snapshot, self._inbox = job, folder, snapshot, inbox
         self.saved_step: int | None = job.checkpoint.state["step"] if job.checkpoint else None
         self._next_time = time.monotonic() + job.config.checkpoint.every_seconds
-        self._requests: list[Future[int]] = []
         self._writer = ThreadPoolExecutor(1, "saver")
         self._writing: Future[None] | None = None
-
-    def request(self, done: Future[int]) -> None:
-        """`done` gets the step of a checkpoint taken after this call, once that is on disk."""
-        self._requests.append(done)
 
     def poll(self) -> None:
         """Begin a checkpoint if one is wanted and the last is done."""
         if self._writing and not self._writing.done():
             return
-        if self._requests or time.monotonic() >= self._next_time:
-            requests, self._requests = self._requests, []
+        saves = self._inbox.saves
+        if saves or time.monotonic() >= self._next_time:
+            requests = [saves.popleft() for _ in range(len(saves))]
             snapshot = self._snapshot(bool(requests))
             self._writing = self._writer.submit(self._save, snapshot, requests)
             self._writing.add_done_callback(lambda _: self._inbox.wake())
@@ -85,9 +74,11 @@ class Saver:
                     request.set_exception(error)
                 if not isinstance(error, OSError):
                     raise
-                self._troubles.report(Trouble.DISK, f"cannot save in {self._folder.path}: {error}")
+                self._inbox.troubles.report(
+                    Trouble.DISK, f"cannot save in {self._folder.path}: {error}"
+                )
             else:
-                self._troubles.over(Trouble.DISK)
+                self._inbox.troubles.over(Trouble.DISK)
                 self._next_time = time.monotonic() + pause
                 for request in requests:
                     request.set_result(snapshot.step)

@@ -1,6 +1,7 @@
 """The options of every command that reads a SOURCE, named as `open_source` names them."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -58,13 +59,13 @@ def parse_group(column: str | None, no_group: bool) -> str | Literal[False] | No
 
 
 # A pair is typed as Any, because typer would take a tuple to mean two arguments.
-SizeOption = Annotated[
+Size = Annotated[
     Any,
     typer.Option(
         "--size", parser=_parse_size, metavar="N|HxW", help="Resize to this size: see --fit."
     ),
 ]
-CropOption = Annotated[
+Crop = Annotated[
     Any,
     typer.Option(
         "--crop",
@@ -73,11 +74,11 @@ CropOption = Annotated[
         help="Cut this many pixels from the centre of each image, before --size.",
     ),
 ]
-FitOption = Annotated[
+Fit = Annotated[
     Literal["crop", "pad"] | None,
     typer.Option("--fit", help="For images of another shape: cut off the edges, or add black."),
 ]
-MaskOption = Annotated[
+Mask = Annotated[
     list[Any] | None,
     typer.Option(
         "--mask",
@@ -86,26 +87,26 @@ MaskOption = Annotated[
         help="Blank this box in every image, in pixels after --size. May be repeated.",
     ),
 ]
-WhereOption = Annotated[
+Where = Annotated[
     list[str] | None,
     typer.Option(
         "--where", metavar="COLUMN=VALUE", help="Take these rows of the table. May be repeated."
     ),
 ]
-UnlistedOption = Annotated[
+Unlisted = Annotated[
     Literal["skip", "keep"] | None,
     typer.Option("--unlisted", help="Leave out images that the table lacks, or take them."),
 ]
-GroupOption = Annotated[
+Group = Annotated[
     str | None,
     typer.Option(
         "--group", metavar="COLUMN", help="The table's column of people; `folder` is one a folder."
     ),
 ]
-NoGroupOption = Annotated[
+NoGroup = Annotated[
     bool, typer.Option("--no-group", help="Take each image as a person, whatever the source says.")
 ]
-SplitOption = Annotated[
+Split = Annotated[
     str | None,
     typer.Option(
         "--split",
@@ -113,7 +114,7 @@ SplitOption = Annotated[
         help="Of a source that has splits; train if unsaid.",
     ),
 ]
-RangeOption = Annotated[
+Range = Annotated[
     Any,
     typer.Option(
         "--range",
@@ -122,11 +123,25 @@ RangeOption = Annotated[
         help="The values of black and white in images that are not 8-bit.",
     ),
 ]
-LayoutOption = Annotated[
+Layout = Annotated[
     str | None,
     typer.Option("--layout", metavar="NHW|NHWC|NCHW", help="The axes of an array, if ambiguous."),
 ]
-KeyOption = Annotated[
+Key = Annotated[
     str | None,
     typer.Option("--key", help="The .npz array or parquet column of images, if there are several."),
 ]
+SIGMA_HELP = "The noise's standard deviation on the pixel scale [-1, 1], such as 0.2."
+SourceArgument = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP)]
+Table = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A CSV or .jsonl table of files and classes.")
+]
+Column = Annotated[str | None, typer.Option(metavar="NAME", help="The table's column of classes.")]
+Level = Annotated[
+    int | None, typer.Option(metavar="N", help="The folders that are classes; 1 is the outermost.")
+]
+UseLabels = Annotated[
+    bool | None,
+    typer.Option("--labels/--no-labels", help="Use classes as `corrupt --labels` does, or none."),
+]
+Grey = Annotated[bool, typer.Option("--grey", help="Turn colour images grey.")]

@@ -1,1 +1,0 @@
-"""What the training thread does on rank 0 alone."""

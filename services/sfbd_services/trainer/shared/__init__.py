@@ -1,1 +1,0 @@
-"""All that the training thread shares with the others, apart from the task boards."""
