@@ -45,15 +45,15 @@ def many_pictures(public: Public) -> list[Site]:
     """A person is one image, and their pictures are it moved, and lit differently."""
     random = np.random.default_rng(0)
 
-    def pictures(of: Images, each: int) -> Images:
+    def pictures(of: Images, each: int, first: int = 0) -> Images:
         people = np.arange(len(of.labels)).repeat(each)
         moved = [np.roll(x, random.integers(-2, 3, 2), (1, 2)) for x in of.pixels[people]]
         lit = np.array(moved) * random.uniform(0.8, 1, (len(people), 1, 1, 1))
-        return Images(lit.astype(np.uint8), of.labels[people], people)
+        return Images(lit.astype(np.uint8), of.labels[people], first + people)
 
     taken = pictures(public.share_of(0, _CLEAN)[1][:100], 35)
     private = taken[np.arange(3500) % 35 < 30]
-    return [Site(private, _SIGMA, taken, pictures(public.held_out[:400], 5))]
+    return [Site(private, _SIGMA, taken, pictures(public.held_out[:400], 5, first=100))]
 
 
 CASES: dict[str, Callable[[Public], list[Site]]] = {

@@ -22,6 +22,12 @@ def to_bytes(images: np.ndarray) -> np.ndarray:
     return np.rint(levels, out=levels).clip(0, 255, out=levels).astype(np.uint8)
 
 
+def brightness(images: np.ndarray) -> np.ndarray:
+    """N x H x W, of N x C x H x W images."""
+    flat = images.reshape(*images.shape[:2], -1)
+    return (LUMA @ flat if images.shape[1] == 3 else flat).reshape(-1, *images.shape[2:])
+
+
 def is_grey(images: np.ndarray) -> np.ndarray:
     """Marks those of N x C x H x W images that have three equal channels."""
     grey = (images[:, 1:, 0] == images[:, :1, 0]).all(axis=(1, 2)) & (images.shape[1] == 3)

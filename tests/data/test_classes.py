@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import tarfile
 
@@ -54,7 +55,8 @@ def shard(path, indices):
 def test_folder_layouts(tmp_path, out, names, expected):
     summary = corrupt(folders(tmp_path / "in", names), out, 0.05, labels=True)
     assert stored_classes(out, PHOTOS) == expected
-    assert ("test" in summary.other_splits) == (len(expected) < len(names.split()))
+    named = re.search(r"Splits left out.*\btest\b", str(summary))
+    assert bool(named) == (len(expected) < len(names.split()))
 
 
 def test_another_split_can_be_chosen_and_is_still_no_class(tmp_path):
@@ -117,7 +119,8 @@ def test_webdataset_shards_are_read_by_split_and_a_stray_hides_nothing(tmp_path,
     save(tmp_path / "in/banner.png", PHOTOS[5])
     summary = corrupt(tmp_path / "in", out, 0.05)
     assert stored_classes(out, PHOTOS) == {0: "0", 1: "1", 2: "0", 3: "1"}
-    assert (summary.other_splits, summary.passed_over) == (("test",), {".png": 1})
+    assert "Splits left out (--split chooses): test" in summary.notes
+    assert summary.passed_over == {".png": 1}
     save_all(tmp_path / "in/more", PHOTOS[6:8])
     with pytest.raises(SfbdError, match="both 3 image files and 5 images in archives"):
         open_source(tmp_path / "in")

@@ -114,6 +114,21 @@ def test_one_hot_columns_are_classes(source, stored):
     assert stored(source(**columns)) == dict(enumerate(KINDS))
 
 
+@pytest.mark.parametrize("others", ["", "bc"])
+def test_one_column_of_a_one_hot_table_is_pointed_out(source, tmp_path, others):
+    columns = {name: [float(kind == name) for kind in KINDS] for name in "a" + others}
+    path, out = source(**columns), tmp_path / "out"
+    summary = corrupt(path, out, 0.2, label_column="a", dry_run=True)
+    assert summary.classes == ("0", "1")
+    assert "'a' gives just the classes 0 and 1: if it is one of several one-hot" in str(summary)
+    if others:
+        assert "one-hot" not in str(corrupt(path, out, 0.2, dry_run=True))
+
+
+def test_a_usual_column_of_two_classes_needs_no_remark(source, tmp_path):
+    assert "one-hot" not in str(corrupt(source(label=[0, 1] * 6), tmp_path / "out", 0.2))
+
+
 def test_one_hot_columns_among_others_are_named_and_hold_one_class(source, stored):
     columns = {name: [int(kind == name) for kind in KINDS] for name in "abc"}
     path = source(**columns, male=[0, 1] * 6)

@@ -114,7 +114,7 @@ def test_clean_images_are_exact_labelled_and_an_overlap_is_reported(out):
         images[:4], out, 0.05, clean=images[3:], labels=list("abab"), clean_labels=["b", "a", None]
     )
     dataset = open_dataset(out)
-    assert summary.also_clean == ("array[3]",)
+    assert "In the clean set too, so stored without noise: 1 (array[3])" in summary.notes
     assert sorted(nearest(dataset.noisy, images)) == [0, 1, 2]
     order = nearest(dataset.clean, images)
     assert np.array_equal(to_bytes(dataset.clean).transpose(0, 2, 3, 1), images[order])

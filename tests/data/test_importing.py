@@ -33,7 +33,7 @@ def test_a_wrong_sigma_is_refused_unless_trusted(tmp_path, stated):
     noisy = noised(CLOTHES, 0.59)
     with pytest.raises(SfbdError, match=r"measures σ = 0\.6.*--trust-sigma"):
         import_noisy(noisy, tmp_path / "out", stated)
-    assert import_noisy(noisy, tmp_path / "out", stated, trust_sigma=True).sigma == stated
+    assert import_noisy(noisy, tmp_path / "out", stated, trust_sigma=True).plan.sigma == stated
 
 
 def test_clipped_noise_is_refused_with_the_reason(tmp_path):

@@ -32,7 +32,7 @@ def test_sparse_spots_are_no_masks(out):
         255 * np.exp(-np.square(grid.T - at).sum(2) / 12) for at in rng.uniform(9, 247, (8, 2))
     ]
     images = np.concatenate([np.uint8(spots), photos(8, 256, 256)[..., 0]])
-    assert corrupt(images, out, 0.2, dry_run=True).refusals == ()
+    assert corrupt(images, out, 0.2, dry_run=True).refusals == []
 
 
 def test_one_short_name_makes_no_overlays_of_the_others(tmp_path, out):

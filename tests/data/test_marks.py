@@ -63,7 +63,7 @@ def test_the_clean_images_are_searched_too(tmp_path):
 
 @pytest.mark.parametrize("size", [14, 20, 28])
 def test_aligned_clothes_raise_no_alarm(tmp_path, size):
-    assert corrupt(CLOTHES, tmp_path, 0.2, labels=NAMES, size=size, dry_run=True).refusals == ()
+    assert corrupt(CLOTHES, tmp_path, 0.2, labels=NAMES, size=size, dry_run=True).refusals == []
 
 
 @pytest.mark.parametrize("size", [32, 64, 128])
@@ -74,7 +74,7 @@ def test_a_round_border_and_a_wandering_side_marker_raise_no_alarm(tmp_path, siz
         layer = Image.fromarray(image)
         ImageDraw.Draw(layer).text(tuple(at), "R", fill="white", font=ImageFont.load_default(10))
         image[:] = layer
-    assert corrupt(images, tmp_path, 0.2, size=size, dry_run=True).refusals == ()
+    assert corrupt(images, tmp_path, 0.2, size=size, dry_run=True).refusals == []
 
 
 @pytest.mark.parametrize("way_on", [{"masks": [(0, 0, 4, 16)]}, {"allow_marks": True}])

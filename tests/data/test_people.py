@@ -148,3 +148,48 @@ def test_an_audits_control_is_picked_as_the_originals_were(tmp_path, out):
     cpu, site = torch.device("cpu"), Site(open_dataset(out), source, control)
     real = read_real(Samples(PHOTOS, None, 0, None, cpu, None), [site], LabelOptions(), {}, cpu)
     assert (len(real.members), len(real.control)) == (8, 3)
+
+
+def shared_people(*sites):
+    cpu = torch.device("cpu")
+    samples = Samples(PHOTOS, None, 0, None, cpu, None)
+    return read_real(samples, sites, LabelOptions(), {}, cpu).shared_people
+
+
+def of_patients(path, ids, seed):
+    np.savez(path, images=photos(len(ids), seed=seed), patient=ids)
+    return path
+
+
+def test_a_control_may_hold_people_who_were_set_aside_and_no_others(tmp_path, out):
+    source = of_patients(tmp_path / "in.npz", range(20), 1)
+    corrupt(source, out, 0.05, hold_out=0.25, keep_clean=2)
+    everyone = of_patients(tmp_path / "later.npz", range(30), 2)
+    assert shared_people(Site(open_dataset(out), source, everyone)) == 15
+    assert shared_people(Site(open_dataset(out), source, tmp_path / "out-test.npz")) == 0
+
+
+def test_a_sites_own_control_may_have_the_ids_of_another_site(tmp_path):
+    low, high = range(5), range(5, 10)
+    a, b, c, d = (
+        of_patients(tmp_path / f"{n}.npz", ids, n) for n, ids in enumerate((low, high, high, low))
+    )
+    assert shared_people(Site(None, a, b), Site(None, c, d)) == 0
+    assert shared_people(Site(None, a, b), Site(None, c, None)) == 5
+
+
+def test_dicom_ids_are_compared_although_the_label_table_is_not_given_again(tmp_path, out):
+    for at, image in enumerate(PHOTOS):
+        path = tmp_path / ("in" if at < 8 else "control") / f"{at}.dcm"
+        save_dicom(path, image, "RGB", PatientID=f"P{at % 10}")
+    rows = [f"{at}.dcm,{at % 2}" for at in range(8)]
+    (tmp_path / "table.csv").write_text("\n".join(["file_name,label", *rows]))
+    corrupt(tmp_path / "in", out, 0.05, label_table=tmp_path / "table.csv")
+    assert shared_people(Site(open_dataset(out), tmp_path / "in", tmp_path / "control")) == 2
+
+
+def test_folders_of_one_name_are_one_person_in_a_control(tmp_path, out):
+    for at, folder in enumerate(["in/a", "in/b", "in/c", "later/visit/c", "later/visit/d"]):
+        save(tmp_path / folder / "0.png", PHOTOS[at])
+    corrupt(tmp_path / "in", out, 0.05, group="folder")
+    assert shared_people(Site(open_dataset(out), tmp_path / "in", tmp_path / "later")) == 1

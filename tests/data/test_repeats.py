@@ -21,7 +21,7 @@ def test_a_re_encoded_copy_is_noised_once(tmp_path, out):
         save(source / f"copy{index}.jpg", images[index], quality=75)
     summary = corrupt(source, out, 0.05, clean=images[8:], insecure_seed=0)
     assert sorted(nearest(open_dataset(out).noisy, images)) == list(range(8))
-    assert summary.near_copies == 3
+    assert "Near copies left out, such as re-encoded ones: 3" in summary.notes
     assert corrupt(source, tmp_path / "all", 0.05, allow_repeats=True).noisy == 11
 
 
@@ -45,7 +45,7 @@ def test_a_set_of_mostly_near_copies_is_refused(out):
 def test_averaging_a_grey_images_channels_gains_nothing(out):
     images = photos(2, 64, 64)
     images[0] = images[0, ..., :1]
-    assert corrupt(images, out, 0.2, insecure_seed=0).grey == 1
+    assert "three channels: 1\n" in str(corrupt(images, out, 0.2, insecure_seed=0))
     noisy = open_dataset(out).noisy.astype(float)
     noise = noisy[np.argsort(nearest(noisy, images))] - (images.transpose(0, 3, 1, 2) / 127.5 - 1)
     assert noise.mean(axis=1).std(axis=(1, 2)) == pytest.approx([0.2, 0.2 / 3**0.5], rel=0.05)
@@ -64,4 +64,5 @@ def test_a_private_image_is_never_enlarged(tmp_path, out):
     with pytest.raises(SfbdError, match=r"4 of the 4 .* enlarged to 32x32.*--size"):
         corrupt(source, out, 0.2, size=32)
     summary = corrupt(source, out, 0.2, size=16, clean=photos(1, 8, 8, seed=2))
-    assert (summary.noisy, summary.clean, summary.small) == (3, 1, ("0003.png",))
+    assert (summary.noisy, summary.clean) == (3, 1)
+    assert "Left out as smaller than the size: 1 (0003.png)" in summary.notes

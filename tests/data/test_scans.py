@@ -134,7 +134,7 @@ def test_slices_that_repeat_their_neighbours_are_left_out_unless_asked_for(tmp_p
             )
     assert len(read(source)) == 24
     summary = corrupt(source, tmp_path / "safe", 0.2)
-    assert (summary.noisy, summary.slices) == (3, 21)
+    assert summary.noisy == 3 and "which weakens the noise: 21 (" in str(summary)
     assert "too like a neighbour" in str(summary)
     assert corrupt(source, tmp_path / "asked", 0.2, every=4).noisy == 6
 
@@ -149,6 +149,6 @@ def test_a_volume_is_held_out_whole(tmp_path):
 
 def test_a_noisy_stack_is_imported_whole(tmp_path):
     stack = np.random.default_rng(0).normal(0, 0.2, (16, 16, 16)).astype("f4")
-    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True)
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"mode": "grayscale"})
     import_noisy(tmp_path / "a.tif", tmp_path / "out", 0.2)
     assert len(open_dataset(tmp_path / "out").noisy) == 16

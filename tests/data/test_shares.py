@@ -35,7 +35,7 @@ def test_the_three_sets_share_no_patient(tmp_path):
     assert partition(read_people(test).numbers, held) == partition(np.array(held) // 2, held)
     assert read_people(test).known and dataset.kept_clean
     assert sorted(dataset.clean_labels) == [0, 0, 1, 1]
-    assert "consent" in str(summary) and "those people, left out: 4" in str(summary)
+    assert "consent" in str(summary) and "people, left out: 4" in str(summary)
     assert (tmp_path / "out-test.npz").stat().st_mode & 0o777 == 0o600
     for file in (*out.iterdir(), tmp_path / "out-test.npz"):
         assert b"secret" not in file.read_bytes().replace(b"\0", b"")

@@ -26,13 +26,17 @@ def pool_of(path, clean, sigma=0.2, count=4000, **options):
     return Pool([open_dataset(path)], **options)
 
 
+def fitted(pool):
+    return fit_spectrum(pool.noisy, pool.clean)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
 
 
 def test_an_untrained_predictor_is_the_wiener_filter_of_the_fitted_spectrum(tmp_path):
-    spectrum = fit_spectrum(pool_of(tmp_path / "data", draw(50)), "online")
+    spectrum = fitted(pool_of(tmp_path / "data", draw(50)))
     assert (spectrum.variance / VARIANCE).log().abs().mean() < 0.11  # It is rounded.
     assert (spectrum.mean - 0.2).abs().max() < 0.01
     predictor = build_predictor(Network(width=16, patch=2), Scale(), SHAPE, 0)
@@ -47,11 +51,11 @@ def test_unlike_public_images_do_not_outweigh_the_private_ones(tmp_path):
     pool = pool_of(tmp_path / "data", draw(50, gain=0.1) - 0.8)
     assert pool.noisy.scale.mean == pytest.approx(0.2, abs=0.01)
     assert pool.noisy.scale.sigma_data == pytest.approx(float(VARIANCE.mean().sqrt()), rel=0.05)
-    assert fit_spectrum(pool, "online").variance[0, :2, :2].sum() > 0.8 * VARIANCE[0, :2, :2].sum()
+    assert fitted(pool).variance[0, :2, :2].sum() > 0.8 * VARIANCE[0, :2, :2].sum()
 
 
 def test_the_mean_image_keeps_nothing_that_is_peculiar_to_a_few_images(tmp_path):
-    mean = fit_spectrum(pool_of(tmp_path / "data", draw(5), count=20), "online").mean
+    mean = fitted(pool_of(tmp_path / "data", draw(5), count=20)).mean
     assert mean.std() < 1e-6
 
 

@@ -92,7 +92,7 @@ def test_new_pictures_tell_who_took_part(crowd, tmp_path):
     (seen, who), (new, whose) = faces(100, 30), faces(100, 5, sitting=1)
     originals = labelled(tmp_path / "all.npz", np.r_[seen, new], people=np.r_[who, whose])
     others, theirs = faces(100, 5, seed=1)
-    control = labelled(tmp_path / "control.npz", others, people=theirs)
+    control = labelled(tmp_path / "control.npz", others, people=100 + theirs)
     found = audit(crowd / "run/model", originals, control=control, count=10)
     [part] = found.membership.parts
     assert (part.kind, part.members, part.controls) == ("other pictures", 80, 100)

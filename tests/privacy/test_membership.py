@@ -124,6 +124,18 @@ def test_a_test_that_cannot_see_gives_no_verdict(change, cause, model, images, l
     assert cause in " ".join(result.reasons)
 
 
+def test_a_control_with_people_who_were_trained_on_is_no_pass(model, images, learn, tmp_path):
+    learn(images[OTHERS])
+    np.savez(originals := tmp_path / "originals.npz", images=images[MEMBERS], patient=range(100))
+    found = {}
+    for first in (100, 97):
+        control = tmp_path / f"{first}.npz"
+        np.savez(control, images=images[CONTROL], patient=np.arange(400) + first)
+        found[first] = audit(model, originals, control=control, count=100)
+    assert (found[100].verdict, found[97].verdict) == ("pass", "no verdict")
+    assert "shares 3 of its people" in found[97].reasons[0]
+
+
 def test_a_control_that_was_trained_on_gives_no_verdict(model, images, learn):
     learn(images[CONTROL])
     result = audit(model, images[MEMBERS], control=images[CONTROL], count=100)

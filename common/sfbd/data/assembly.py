@@ -8,31 +8,22 @@ from itertools import compress
 import numpy as np
 
 from sfbd.data.dataset import Noise, Origin, Reading
-from sfbd.data.inspection import Inspection, writing_in
+from sfbd.data.inspection import check_looks, check_writing
 from sfbd.data.look import save_look
+from sfbd.data.marks import Mark, MarkSearch
 from sfbd.data.noise import Randomness
-from sfbd.data.selection import (
-    Plan,
-    check_readable,
-    check_redundancy,
-    in_two_classes,
-    without_repeats,
-)
-from sfbd.data.shares import divide, people_by_class, renumbered
-from sfbd.data.summary import Summary
+from sfbd.data.people import people_by_class
+from sfbd.data.selection import check_readable, check_redundancy, undisputed_names, without_repeats
+from sfbd.data.shares import divide
+from sfbd.data.summary import Plan, Summary
 from sfbd.data.writer import Part, spool_beside, write_dataset, write_test_set
 from sfbd.errors import SfbdError
 from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.output.staging import new_output
-from sfbd.pixels import to_bytes
-from sfbd.sources.intake import Intake, identity
-from sfbd.sources.labels import UNLABELLED, choose_classes, encode, read_people, settle_labels
+from sfbd.sources.intake import Intake
+from sfbd.sources.labels import Names, choose_classes, encode, read_people, settle_labels
 from sfbd.sources.source import Source
-
-
-def digest(pixels: np.ndarray) -> bytes:
-    """Equal for images that are the same at 8 bits."""
-    return identity(to_bytes(pixels))
+from sfbd.text import some
 
 
 def assemble(
@@ -48,20 +39,10 @@ def assemble(
 
     Images that come with an `estimated_sigma` are recorded as imported.
     """
-    refusals: list[str] = []
-
-    def refuse(cause: str) -> None:
-        if not plan.dry_run:
-            raise SfbdError(cause)
-        refusals.append(cause)
-
-    def check_sources() -> None:
-        for source in filter(None, (private, clean)) if not plan.allow_unreadable else ():
-            check_readable(source, refuse)
-
+    summary = Summary(plan, private.shape, estimated_sigma)
     if not plan.dry_run:  # Most damage shows in the headers, before the long read.
-        check_sources()
-    labelling, clean_names = settle_labels(private, clean, refuse)
+        check_readable(summary, private, clean)
+    labelling, clean_names = settle_labels(private, clean, summary.refuse)
     persons, shape = read_people(private), private.shape
 
     with ExitStack() as stack:
@@ -71,41 +52,34 @@ def assemble(
         def store(part: str, change: Callable[[np.ndarray], np.ndarray]) -> Callable[..., None]:
             return lambda batch: spool_of[part].append(change(batch)) if spool_of else None
 
-        hidden, shown, seen = Intake(), Intake(), Inspection(private, labelling.names, plan)
-        if clean:
-            public_seen = Inspection(clean, clean_names, plan)
-            shown.fill(clean, store("clean", np.asarray), watch=public_seen.add)
-            if not plan.allow_marks and (writing := writing_in(clean, public_seen.marks())):
-                refuse(writing)
-        hidden.fill(
-            private,
-            store("noisy", transform),
-            watch=seen.add,
-            exclude=shown.digests,
-            enlarge=plan.allow_repeats,
-        )
-        check_sources()
-        if not plan.allow_repeats:
-            check_redundancy(private, hidden, refuse)
-        if not hidden:
-            raise SfbdError(refusals[-1]) if refusals else _nothing_left(private)
-        for doubt in seen.doubts():
-            refuse(doubt)
-        keep, slices, copies = without_repeats(hidden, shown, plan, refuse)
-        marks = seen.marks()
-        if not plan.allow_marks and (writing := writing_in(private, marks)):
-            refuse(writing)
+        def read(intake: Intake, source: Source, names: Names, store: Callable) -> list[Mark]:
+            search = MarkSearch(shape[1:], names)
+            intake.fill(source, store, None if plan.allow_marks else search.add)
+            return search.marks()
 
-        disputed = in_two_classes(private, hidden, copies, labelling.names, plan, refuse)
-        names = [labelling.names[position] for position in hidden.positions]
-        names = [None if row in disputed else name for row, name in enumerate(names)]
+        shown = Intake()
+        if clean:
+            marks = read(shown, clean, clean_names, store("clean", np.asarray))
+            check_writing(summary, clean, marks)
+        hidden = Intake(exclude=shown.digests, enlarge=plan.allow_repeats)
+        summary.marks = read(hidden, private, labelling.names, store("noisy", transform))
+        check_readable(summary, private, clean)
+        if not plan.allow_repeats:
+            check_redundancy(summary, private, hidden)
+        if not hidden:
+            raise SfbdError(summary.refusals[-1]) if summary.refusals else _nothing_left(private)
+        check_looks(summary, private, hidden)
+        keep, copies = without_repeats(summary, hidden, shown)
+        check_writing(summary, private, summary.marks)
+
+        names = undisputed_names(summary, private, hidden, copies, labelling.names)
         rows = randomness.permutation(len(hidden))
         rows = rows[keep[rows]]
         classes = choose_classes([names[row] for row in rows.tolist()])
         labels, people = encode(names, classes), np.zeros(len(hidden), np.int64)
         people[rows] = np.arange(len(rows))
         if persons.origin:
-            people = renumbered(persons.numbers[hidden.positions], randomness)
+            people = randomness.renumbered(persons.numbers[hidden.positions])
         noisy, kept, test = divide(rows, labels, people, plan.hold_out, plan.keep_clean)
         if not len(noisy):
             raise _nothing_left(private)
@@ -115,7 +89,7 @@ def assemble(
         sizes += np.bincount(clean_labels + 1, minlength=len(classes) + 1)[1:]
 
         noise: Noise = "secure" if randomness.insecure_seed is None else "seeded"
-        origin = Origin(
+        summary.origin = origin = Origin(
             noise=noise if estimated_sigma is None else "imported",
             insecure_seed=randomness.insecure_seed,
             scales=(clean.scales if clean else {}) | private.scales,
@@ -126,49 +100,22 @@ def assemble(
             kept_clean=plan.keep_clean > 0,
             reading=Reading.of(private),
         )
-        sources = {"": private} | ({" (clean)": clean} if clean else {})
+        summary.classes, summary.class_origin = classes, labelling.origin
+        summary.small_classes = tuple(compress(classes, sizes < FEWEST_OF_A_CLASS))
         parts = {"noisy": labels[noisy], "clean": clean_labels, "test": labels[test]}
-        summary = Summary(
-            path=plan.out,
-            sigma=plan.sigma,
-            shape=shape,
-            classes=classes,
-            class_origin=labelling.origin,
-            counts={
-                part: Counter(None if at == UNLABELLED else classes[at] for at in found.tolist())
-                for part, found in parts.items()
-            },
-            origin=origin,
-            people_origin=persons.origin,
-            people={"noisy": len(np.unique(people[noisy])), "test": len(np.unique(people[test]))},
-            small_classes=tuple(compress(classes, sizes < FEWEST_OF_A_CLASS)),
-            of_kept_people=len(rows) - len(noisy) - len(kept) - len(test),
-            test_path=plan.test_out,
-            sheet=plan.sheet,
-            duplicates=hidden.duplicates + shown.duplicates,
-            near_copies=len(copies),
-            disputed=tuple(disputed.values()),
-            slices=slices,
-            every=plan.every,
-            small=tuple(hidden.small),
-            grey=0 if plan.allow_repeats else hidden.grey,
-            lost=(float(seen.lost.mean()), float(seen.lost.max())),
-            marks=tuple(marks),
-            also_clean=tuple(hidden.excluded),
-            estimated_sigma=estimated_sigma,
-            dry_run=plan.dry_run,
-            refusals=tuple(refusals),
-            skipped={n + of: why for of, s in sources.items() for n, why in s.skipped.items()},
-            passed_over=sum((source.passed_over for source in sources.values()), Counter()),
-            other_splits=tuple(
-                n + of for of, s in sources.items() for n in s.catalogue.other_splits
-            ),
-            unpicked=private.catalogue.left_out,
-        )
+        titles = [*classes, None]
+        summary.counts = {part: Counter(titles[at] for at in own) for part, own in parts.items()}
+        summary.people = {"noisy": len(set(people[noisy])), "test": len(set(people[test]))}
+        summary.people_origin = persons.origin
+        if classes and labelling.remark:
+            summary.notes.insert(0, labelling.remark)
+        further = len(rows) - len(noisy) - len(kept) - len(test)
+        summary.note("Further images of the clean images' people, left out", further)
+        _note_unread(summary, private, clean)
         positions = np.array(hidden.positions)
         if plan.sheet:
             own = [names[row] if classes else None for row in rows.tolist()]
-            save_look(plan.sheet, private, positions[rows].tolist(), own, marks)
+            save_look(plan.sheet, private, positions[rows].tolist(), own, summary.marks)
         if plan.dry_run:
             return summary
 
@@ -181,16 +128,29 @@ def assemble(
             staged = stack.enter_context(new_output(plan.test_out, private=True))
             columns = {"labels": labels[test], "classes": np.array(classes)} if classes else {}
             if persons.origin:
-                columns["people"] = renumbered(people[test], randomness)
+                columns["people"] = randomness.renumbered(people[test])
             write_test_set(staged, private, set(positions[test].tolist()), columns)
         if private.progress:
             private.progress(f"Writing {plan.out}", 0, None)
         order = randomness.permutation(len(shown))
-        numbers = renumbered(people[noisy], randomness) if persons.origin else None
+        numbers = randomness.renumbered(people[noisy]) if persons.origin else None
         noisy_part = Part(spool_of["noisy"], noisy, labels[noisy], numbers)
         clean_part = Part(spool_of["clean"], order, clean_labels[order])
         write_dataset(plan.out, plan.sigma, noisy_part, clean_part, classes, origin)
     return summary
+
+
+def _note_unread(summary: Summary, private: Source, clean: Source | None) -> None:
+    for option, count in private.catalogue.left_out.items():
+        summary.note(f"Left out by {option}", count)
+    splits = []
+    for source, which in ((private, ""), (clean, " (clean)")):
+        if source:
+            summary.skipped |= {name + which: cause for name, cause in source.skipped.items()}
+            summary.passed_over += source.passed_over
+            splits += [name + which for name in source.catalogue.other_splits]
+    if splits:
+        summary.notes.append(f"Splits left out (--split chooses): {some(splits)}")
 
 
 def _nothing_left(private: Source) -> SfbdError:

@@ -8,8 +8,7 @@ from typing import Literal
 
 from sfbd.data.assembly import assemble
 from sfbd.data.noise import Randomness, add_noise, check_sigma
-from sfbd.data.selection import Plan
-from sfbd.data.summary import Summary
+from sfbd.data.summary import Plan, Summary
 from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
 from sfbd.output.staging import check_output, check_sheet
@@ -70,12 +69,14 @@ def corrupt(
     """
     out = Path(out).expanduser()
     options = label_options(labels, label_table, label_column, label_level, group, where, unlisted)
+    if test_out is None and hold_out:
+        test_out = f"{out if out.name else out.resolve()}-test.npz"
     plan = Plan(
         out,
         float(sigma),
         keep_clean=keep_clean,
         hold_out=hold_out,
-        test_out=_test_path(out, test_out, hold_out),
+        test_out=None if test_out is None else Path(test_out).expanduser(),
         every=every,
         allow_repeats=allow_repeats,
         allow_unreadable=allow_unreadable,
@@ -120,12 +121,6 @@ def corrupt(
             add_noise, sigma=plan.sigma, randomness=randomness, grey_once=not allow_repeats
         )
         return assemble(plan, private, public, transform=noised, randomness=randomness)
-
-
-def _test_path(out: Path, stated: str | os.PathLike[str] | None, hold_out: float) -> Path | None:
-    if stated is not None:
-        return Path(stated).expanduser()
-    return Path(f"{out if out.name else out.resolve()}-test.npz") if hold_out else None
 
 
 def _check(plan: Plan, has_clean: bool) -> None:

@@ -12,8 +12,7 @@ import numpy as np
 
 from sfbd.data.assembly import assemble
 from sfbd.data.noise import Randomness, check_sigma
-from sfbd.data.selection import Plan
-from sfbd.data.summary import Summary
+from sfbd.data.summary import Plan, Summary
 from sfbd.data.writer import check_vacant, within_means
 from sfbd.errors import SfbdError
 from sfbd.sources.entries import Unlisted
@@ -68,7 +67,11 @@ def import_noisy(
     private = read(source, labels=labels, people=people, labelling=options, split=split, noisy=True)
     sample = _sample_on_scale(private)
     estimate, error = estimate_sigma(sample)
-    _check_unclipped(private.name, sample)
+    if (share := np.mean((sample == sample.min()) | (sample == sample.max()))) > _MOST_CLIPPED:
+        raise SfbdError(
+            f"{share:.0%} of the values in {private.name} are clipped to the ends of their range, "
+            "so their noise is no longer Gaussian of the stated σ: import unclipped floats (.npy)"
+        )
     lowest = sigma * (1 - _TOLERANCE - error)
     highest = math.hypot(sigma * (1 + _TOLERANCE + error), _TEXTURE)
     if not trust_sigma and not lowest <= estimate <= highest:
@@ -127,7 +130,7 @@ def _sample_on_scale(source: Source) -> np.ndarray:
     """Noise hides the range of the originals, so only centred floats are taken to be on [-1, 1]."""
     assumed = source.value_range is None and set(source.extents) != {"8-bit"}
     source.value_range = source.value_range or (-1, 1)
-    sample = source.sample(4096, 1 << 22)
+    sample = np.array([item.pixels for item in source.sample(4096, 1 << 22)])
     means = sample.mean(axis=(1, 2, 3))
     one_sided = means.mean() > 0.05 and np.quantile(means, 0.05) > -0.02
     if assumed and (one_sided or set(source.extents) - {"8-bit", "float"}):
@@ -136,12 +139,3 @@ def _sample_on_scale(source: Source) -> np.ndarray:
             "the noise with --range, such as -1:1, 0:1 or 0:255"
         )
     return sample
-
-
-def _check_unclipped(name: str, sample: np.ndarray) -> None:
-    share = np.mean((sample == sample.min()) | (sample == sample.max()))
-    if share > _MOST_CLIPPED:
-        raise SfbdError(
-            f"{share:.0%} of the values in {name} are clipped to the ends of their range, so "
-            "their noise is no longer Gaussian of the stated σ: import unclipped floats (.npy)"
-        )

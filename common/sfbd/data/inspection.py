@@ -1,16 +1,16 @@
 """Checks of what the originals show, made while the one draw of noise can still be thrown away."""
 
 import re
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from sfbd.data.marks import Mark, MarkSearch
-from sfbd.data.selection import Plan, too_many
-from sfbd.sources.labels import Names
+from sfbd.data.marks import Mark
+from sfbd.data.selection import too_many
+from sfbd.data.summary import Summary
+from sfbd.sources.intake import Intake
 from sfbd.sources.scales import BYTE_RANGE
-from sfbd.sources.source import Item, Source
+from sfbd.sources.source import Source
 from sfbd.sources.trees import suffix_of
 from sfbd.text import some
 
@@ -23,96 +23,71 @@ _NARROWEST = 20
 _EXAMPLES = 2
 
 
-class Inspection:
-    """Watches the distinct images of a source as they are read."""
-
-    def __init__(self, source: Source, names: Names, plan: Plan) -> None:
-        self._source, self._names, self._plan = source, names, plan
-        self._search = None if plan.allow_marks else MarkSearch(source.shape[1:], names)
-        self._positions, self._traits = array("q"), array("f")
-
-    def add(self, batch: np.ndarray, items: Sequence[Item]) -> None:
-        for item in items:
-            self._positions.append(item.position)
-            self._traits.extend(item.traits)
-        if self._search:
-            self._search.add(batch, [self._names[item.position] for item in items])
-
-    @property
-    def lost(self) -> np.ndarray:
-        """The share of each picture that was cut off."""
-        return self._columns()[3]
-
-    def marks(self) -> list[Mark]:
-        return self._search.marks() if self._search and self._positions else []
-
-    def doubts(self) -> Iterator[str]:
-        """Why the images may not be what the user takes them for."""
-        source, (levels, darkest, brightest, lost) = self._source, self._columns()
-        if source.fit is None and too_many(cut := int((lost > _MOST_LOST + 1e-6).sum()), len(lost)):
-            yield (
-                f"--size would cut over a fifth, and up to {lost.max():.0%}, off {cut:,} of the "
-                f"{len(lost):,} images: give --fit crop to accept that, or --fit pad to add black"
-            )
-        ends = np.quantile(darkest, 0.05), np.quantile(brightest, 0.95)
-        if source.value_range is None and 0 < (span := ends[1] - ends[0]) < _NARROWEST - 1:
-            kind, scale = next(iter(source.scales.items()))
-            low, high = np.interp(ends, BYTE_RANGE, scale)
-            advice = f"give black and white with --range, such as {low:.5g}:{high:.5g}"
-            if source.extents.keys() == {"8-bit"}:
-                advice = "raise their contrast, or give --range 0:255 to take them as they are"
-            yield (
-                f"the {kind} images in {source.name} span only {span + 1:.0f} of 256 grey levels, "
-                f"which any noise drowns: {advice}"
-            )
-        if not self._plan.allow_mixed and (odd := self._second_kind(levels)):
-            yield (
-                f"{source.name} holds a second kind of picture, such as masks or overlays: {odd}; "
-                "move them away, or give --allow-mixed"
-            )
-
-    def _columns(self) -> np.ndarray:
-        return np.array(self._traits).reshape(-1, 4).T
-
-    def _second_kind(self, levels: np.ndarray) -> str | None:
-        tags = [self._source.tags[position] for position in self._positions]
-        least = max(3, _SECOND_KIND * len(tags))
-        files = [tag for tag in dict.fromkeys(tags) if isinstance(tag, str)]
-        for ending, by_stem in _endings(files).items():
-            if len(by_stem) > max(3, _SECOND_KIND * len(files)):
-                named = some(by_stem.values(), _EXAMPLES)
-                return (
-                    f"{len(by_stem):,} files are named as another with {ending!r} added ({named})"
-                )
-        plain = np.flatnonzero(levels <= _MASK_LEVELS)
-        if min(len(plain), int((levels > _PICTURE_LEVELS).sum())) > least:
-            named = some(dict.fromkeys(str(tags[row]) for row in plain), _EXAMPLES)
-            return f"{len(plain):,} of its {len(tags):,} images have only a few values ({named})"
-        return None
+def check_looks(summary: Summary, source: Source, read: Intake) -> None:
+    """Refuse images that may not be what the user takes them for."""
+    levels, darkest, brightest, lost = np.array(read.traits).reshape(-1, 4).T
+    if lost.max() >= 0.005:
+        shares = f"{lost.mean():.0%} of a picture on average, at most {lost.max():.0%}"
+        summary.notes.append(f"Cut off to fit the size: {shares}")
+    if source.fit is None and too_many(cut := int((lost > _MOST_LOST + 1e-6).sum()), len(lost)):
+        summary.refuse(
+            f"--size would cut over a fifth, and up to {lost.max():.0%}, off {cut:,} of the "
+            f"{len(lost):,} images: give --fit crop to accept that, or --fit pad to add black"
+        )
+    ends = np.quantile(darkest, 0.05), np.quantile(brightest, 0.95)
+    if source.value_range is None and 0 < (span := ends[1] - ends[0]) < _NARROWEST - 1:
+        kind, scale = next(iter(source.scales.items()))
+        low, high = np.interp(ends, BYTE_RANGE, scale)
+        advice = f"give black and white with --range, such as {low:.5g}:{high:.5g}"
+        if source.extents.keys() == {"8-bit"}:
+            advice = "raise their contrast, or give --range 0:255 to take them as they are"
+        summary.refuse(
+            f"the {kind} images in {source.name} span only {span + 1:.0f} of 256 grey levels, "
+            f"which any noise drowns: {advice}"
+        )
+    if not summary.plan.allow_mixed and (odd := _second_kind(source, read, levels)):
+        summary.refuse(
+            f"{source.name} holds a second kind of picture, such as masks or overlays: {odd}; "
+            "move them away, or give --allow-mixed"
+        )
 
 
-def writing_in(source: Source, marks: Sequence[Mark]) -> str | None:
-    """Why a model of `source` might show someone's name."""
+def _second_kind(source: Source, read: Intake, levels: np.ndarray) -> str | None:
+    tags = [source.tags[position] for position in read.positions]
+    least = max(3, _SECOND_KIND * len(tags))
+    files = [tag for tag in dict.fromkeys(tags) if isinstance(tag, str)]
+    for ending, by_stem in _endings(files).items():
+        if len(by_stem) > max(3, _SECOND_KIND * len(files)):
+            named = some(by_stem.values(), _EXAMPLES)
+            return f"{len(by_stem):,} files are named as another with {ending!r} added ({named})"
+    plain = np.flatnonzero(levels <= _MASK_LEVELS)
+    if min(len(plain), int((levels > _PICTURE_LEVELS).sum())) > least:
+        named = some(dict.fromkeys(str(tags[row]) for row in plain), _EXAMPLES)
+        return f"{len(plain):,} of its {len(tags):,} images have only a few values ({named})"
+    return None
+
+
+def check_writing(summary: Summary, source: Source, marks: Sequence[Mark]) -> None:
+    """Refuse a source whose model might show someone's name."""
+    flagged = [
+        str(t) for t, notes in zip(source.tags, source.notes, strict=True) if t and notes.burned_in
+    ]
     if marks:
         boxes = [",".join(map(str, mark.box)) for mark in marks]
         classes = {mark.name for mark in marks}
         where = "" if None in classes else f", in the class {some(sorted(map(str, classes)), 3)}"
-        return (
+        summary.refuse(
             f"a sharp mark, such as a name, recurs in {source.name}{where}, and the model would "
             "copy it: blank it with "
             f"{' '.join(f'--mask {box}' for box in boxes)}, or give --allow-marks (--dry-run "
             "--sheet FILE.png shows the private images and their marks)"
         )
-    flagged = [
-        str(t) for t, notes in zip(source.tags, source.notes, strict=True) if t and notes.burned_in
-    ]
-    if flagged and not source.masks:
-        return (
+    elif flagged and not source.masks and not summary.plan.allow_marks:
+        summary.refuse(
             f"DICOM says that {len(flagged):,} images in {source.name} have text burned in "
             f"({some(dict.fromkeys(flagged), _EXAMPLES)}): find it with --dry-run --sheet "
             "FILE.png, then blank it with --mask TOP,LEFT,BOTTOM,RIGHT, or give --allow-marks"
         )
-    return None
 
 
 def _endings(files: list[str]) -> dict[str, dict[str, str]]:

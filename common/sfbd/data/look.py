@@ -42,9 +42,8 @@ def save_look(
         band = band.repeat(3 // band.shape[1], axis=1)
         box = band.transpose(0, 2, 3, 1)[:, top:bottom, left:right]
         box[:, [0, -1]] = box[:, :, [0, -1]] = _RED
-        bands[f"PRIVATE: --mask {top},{left},{bottom},{right} on the mean image, and on some"] = (
-            band
-        )
+        title = f"PRIVATE: --mask {top},{left},{bottom},{right} on the mean image, and on some"
+        bands[title] = band
     for name, chosen in shown.items():
         title = f"PRIVATE: {printable(name, 80) if name else 'no class'} ({len(by_class[name]):,})"
         bands[title] = np.stack([images[position] for position in chosen])

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from sfbd.pixels import LUMA
+from sfbd.pixels import brightness
 from sfbd.sources.fitting import Box
 
 _CONTRAST = 16
@@ -43,14 +43,13 @@ class MarkSearch:
     def __init__(self, size: tuple[int, int], names: Sequence[str | None]) -> None:
         most = _MEMORY // (32 * size[0] * size[1])
         self._apart = dict(Counter(filter(None, names)).most_common(most))
-        self._size, self._images = size, Counter[str | None]()
+        self._size, self._names, self._images = size, names, Counter[str | None]()
         self._counts: dict[str | None, list[np.ndarray]] = {}
 
-    def add(self, images: np.ndarray, names: Sequence[str | None]) -> None:
-        """`images` are N x C x H x W on the pixel scale."""
-        flat = images.reshape(*images.shape[:2], -1)
-        light = (LUMA @ flat if images.shape[1] == 3 else flat).reshape(-1, *self._size)
-        signs = list(map(_signs, _scales((light * 127).astype(np.int16))))
+    def add(self, images: np.ndarray, positions: Sequence[int]) -> None:
+        """`images` are N x C x H x W on the pixel scale, and `positions` index their names."""
+        signs = list(map(_signs, _scales((brightness(images) * 127).astype(np.int16))))
+        names = (self._names[position] for position in positions)
         groups = np.array([name if name in self._apart else None for name in names], object)
         for name in set(groups):
             rows = groups == name

@@ -38,6 +38,11 @@ class Randomness:
     def permutation(self, count: int) -> np.ndarray:
         return np.frombuffer(self._bytes(8 * count), "<u8").argsort()
 
+    def renumbered(self, people: np.ndarray) -> np.ndarray:
+        """From 0 up, in an order that tells nothing of the old numbers."""
+        distinct, index = np.unique(people, return_inverse=True)
+        return self.permutation(len(distinct))[index]
+
     def normal(self, count: int) -> np.ndarray:
         """Standard normal float32 values by Box-Muller, from 32 fresh bits each."""
         pairs = (count + 1) // 2

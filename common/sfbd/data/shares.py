@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sfbd.data.noise import Randomness
+from sfbd.data.people import people_by_class, turns
 from sfbd.errors import SfbdError
 from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.sources.labels import UNLABELLED
@@ -21,12 +21,6 @@ def divide(
         test, rows = np.sort(rows[held]), rows[~held]
     kept = np.sort(rows[kept_clean(labels[rows], people[rows], keep_clean)])
     return rows[~np.isin(people[rows], people[kept])], kept, test
-
-
-def renumbered(people: np.ndarray, randomness: Randomness) -> np.ndarray:
-    """From 0 up, in an order that tells nothing of the old numbers."""
-    distinct, index = np.unique(people, return_inverse=True)
-    return randomness.permutation(len(distinct))[index]
 
 
 def held_out(labels: np.ndarray, people: Sequence[int], share: float) -> np.ndarray:
@@ -70,14 +64,7 @@ def kept_clean(labels: np.ndarray, people: np.ndarray, count: int) -> np.ndarray
             f"class of under {FEWEST_OF_A_CLASS} people gives none): ask for fewer, or give --clean"
         )
     own = labels[rows]
-    order = own.argsort(kind="stable")
-    turn = np.empty(len(rows), np.int64)
-    turn[order] = np.arange(len(rows)) - np.searchsorted(own[order], own[order])
+    turn = turns(own)
     shrinks = np.append(sizes, len(labels) + FEWEST_OF_A_CLASS)[own] - turn <= FEWEST_OF_A_CLASS
     # One of each class in turn, then the unlabelled, and last those that leave a class small.
     return rows[np.lexsort((turn, own == UNLABELLED, shrinks))[:count]]
-
-
-def people_by_class(labels: np.ndarray, people: np.ndarray, classes: int = 0) -> np.ndarray:
-    pairs = np.unique((labels.astype(np.int64) + 1 << 32) + people)
-    return np.bincount(pairs >> 32, minlength=classes + 1)[1:]

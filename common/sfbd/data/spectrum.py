@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from sfbd.config.schema import Method
-from sfbd.data.pool import ImageSet, Pool
+from sfbd.data.pool import ImageSet
 
 _SURVEY_VALUES, _CHUNK_VALUES = 1 << 26, 1 << 22
 _SIGNIFICANT = 4.0
@@ -50,25 +49,32 @@ def transform(x: Tensor, colours: Tensor, rows: Tensor, columns: Tensor) -> Tens
     return rows @ ((colours @ x.flatten(-2)).view(x.shape) @ columns.T)
 
 
-def fit_spectrum(pool: Pool, method: Method) -> Spectrum:
+def wiener(
+    x: Tensor, sigma: Tensor | float, variance: Tensor, basis: tuple[Tensor, Tensor, Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Centred `x` filtered, its coefficients, and the share of each that is signal."""
+    coefficients, signal = transform(x, *basis), variance / (variance + sigma**2)
+    return transform(signal * coefficients, *(matrix.T for matrix in basis)), coefficients, signal
+
+
+def fit_spectrum(images: ImageSet, clean: ImageSet | None = None) -> Spectrum:
     """The noisy images decide wherever they can, and the clean ones where the noise drowns them."""
-    images = pool.teachers(method)
     sample = torch.from_numpy(images.read(images.survey())).float()
     sample -= sample.mean((0, 2, 3), keepdim=True)
     # White noise adds the same to every axis, so it turns none.
     colours = torch.linalg.eigh(torch.einsum("nchw,ndhw->cd", sample, sample))[1].T.contiguous()
-    basis = colours, cosines(pool.shape[1]), cosines(pool.shape[2])
+    basis = colours, cosines(sample.shape[2]), cosines(sample.shape[3])
 
     # One picture a person: more would pass for evidence, and be fitted more closely.
     rows = np.sort(np.unique(images.people, return_index=True)[1])
     groups = [rows[images.sigmas[rows] == sigma] for sigma in np.unique(images.sigmas)]
     means, variances = zip(*(_moments(images, rows, basis) for rows in groups), strict=True)
     mean, variance = _pooled(*means), _smoothed(_pooled(*variances))
-    if len(pool.clean) > 2 and images is not pool.clean:
-        clean = _moments(pool.clean, np.arange(len(pool.clean)), basis)[1]
+    if clean and len(clean) > 2 and images is not clean:
+        public = _moments(clean, np.arange(len(clean)), basis)[1]
         # Public images may be unlike the private ones, so they never overrule those.
         reach = _SIGNIFICANT * variance.error
-        both = _pooled(variance, _smoothed(clean))
+        both = _pooled(variance, _smoothed(public))
         agreed = both.value.clamp(variance.value - reach, variance.value + reach)
         variance = _Estimate(agreed, both.error)
     # Steps are powers of two, or they would tell what the rounding hides.

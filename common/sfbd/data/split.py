@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sfbd.data.dataset import Dataset
+from sfbd.data.people import people_by_class, turns
 from sfbd.limits import FEWEST_OF_A_CLASS, FEWEST_UNSEEN
 from sfbd.sources.labels import class_order
 
@@ -34,10 +35,7 @@ def unseen_rows(people: np.ndarray, labels: np.ndarray, count: int) -> np.ndarra
     # A person of several classes counts towards the rarest.
     stratum = np.full(person.max() + 1, len(sizes))
     np.minimum.at(stratum, person, sizes.argsort(kind="stable").argsort()[label])
-    order = stratum.argsort(kind="stable")
-    first, last = (stratum[order].searchsorted(stratum[order], side) for side in ("left", "right"))
-    turn = np.empty(len(order))
-    turn[order] = (np.arange(len(order)) - first + 0.5) / (last - first)
+    turn = (turns(stratum) + 0.5) / np.bincount(stratum)[stratum]
     kept = np.zeros(len(sizes), int)
     np.maximum.at(kept, label, person)
     turn[kept] = np.inf
@@ -51,11 +49,10 @@ def named_classes(datasets: Sequence[Dataset], clean_rows: Sequence[np.ndarray])
     for dataset, rows in zip(datasets, clean_rows, strict=True):
         if dataset.noisy_labels is None or dataset.clean_labels is None:
             continue
-        person = np.unique(dataset.people, return_inverse=True)[1]
-        slots = len(dataset.classes) + 1
-        private = np.unique(person * slots + dataset.noisy_labels + 1) % slots
-        counts = np.bincount(np.r_[private, dataset.clean_labels[rows] + 1], minlength=slots)
-        people.update(dict(zip(dataset.classes, counts[1:].tolist(), strict=True)))
+        labels = np.r_[dataset.noisy_labels, dataset.clean_labels[rows]]
+        whose = np.r_[dataset.people, dataset.people.max() + 1 + rows]
+        counts = people_by_class(labels, whose, len(dataset.classes))
+        people.update(dict(zip(dataset.classes, counts.tolist(), strict=True)))
     return sorted((name for name in people if people[name] >= FEWEST_OF_A_CLASS), key=class_order)
 
 

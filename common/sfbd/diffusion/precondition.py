@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sfbd.config.schema import Network, Scale
-from sfbd.data.spectrum import cosines, transform
+from sfbd.data.spectrum import cosines, transform, wiener
 from sfbd.networks.backbone import Backbone
 from sfbd.networks.layers import AUGMENT_LABELS
 from sfbd.networks.patches import PlainUNet, SpectralUNet
@@ -96,11 +96,8 @@ class SpectralPredictor(Predictor):
         basis = self.colours, self.rows, self.columns
         inverse = [matrix.T for matrix in basis]
         x = x - self.mean
-        total = self.variance + sigma.square()
-        signal = self.variance / total
-        root, deviation = signal.sqrt(), total.sqrt()
-        coefficients = transform(x, *basis)
-        filtered = transform(signal * coefficients, *inverse)
+        filtered, coefficients, signal = wiener(x, sigma, self.variance, basis)
+        root, deviation = signal.sqrt(), (self.variance + sigma.square()).sqrt()
         # The network sees the image half whitened, with what is mostly noise turned down.
         c_in = (signal / (deviation * _mean(signal * deviation))).sqrt()
         seen = transform(c_in * coefficients, *inverse)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sfbd.privacy.people import shuffled
+from sfbd.data.people import per_person, shuffled
 from sfbd.privacy.probing import INPUT_LEVELS, LEVELS, Probes
 
 _FOLDS = 10
@@ -42,10 +42,7 @@ def attack_scores(
 
 def within(columns: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Less the mean of each image's group, so that no attack learns the mix of classes."""
-    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    means = np.zeros((len(sizes), *columns.shape[1:]))
-    np.add.at(means, index, (columns.T / sizes[index]).T)
-    return columns - means[index]
+    return columns - per_person(columns, groups)[0][np.unique(groups, return_inverse=True)[1]]
 
 
 def surprise(error: np.ndarray, difficulty: np.ndarray) -> np.ndarray:

@@ -2,13 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from sfbd.data.dataset import Dataset
 from sfbd.data.pool import Pool
 from sfbd.device import pick_device
 from sfbd.errors import SfbdError
@@ -16,7 +14,7 @@ from sfbd.measures.copies import copy_rate
 from sfbd.measures.features import Extractor, load_extractor
 from sfbd.measures.inputs import Samples, in_batches, skipped
 from sfbd.model.files import ModelFiles
-from sfbd.model.trained import Model, is_model
+from sfbd.model.trained import is_model
 from sfbd.output.pictures import save_sheet
 from sfbd.output.staging import check_output, check_sheet, new_output
 from sfbd.pixels import to_bytes
@@ -70,7 +68,10 @@ def audit(
     sources, controls = listed(originals), listed(control)
     if sheet_path := None if sheet is None else Path(sheet).expanduser():
         check_sheet(sheet_path, "--sheet", subject, *sources, *controls)
-    report_path = None if report is None else _check_file(Path(report), "--report", ".html")
+    if report_path := None if report is None else Path(report).expanduser():
+        if report_path.suffix.lower() != ".html":
+            raise SfbdError(f"--report takes a .html file, not {report}")
+        check_output(report_path)
     labelling = label_options(labels, label_table, label_column, label_level, group)
     where = pick_device(device)
     checksums = _model_checksums(subject)
@@ -101,18 +102,20 @@ def audit(
     if model and unseen and len(rows := np.flatnonzero(~searches[1].pixels.is_copy)):
         fresh = unseen.take(rows)
         membership = measure_membership(model, private, real.others, fresh, pool, progress)
+    levels = model.spec.noise_levels if model else ()
     evidence = Evidence(
         **vars(findings[0]),
         extractor=extract.name,
         originals=len(private),
         people=private.count_people,
         knows_people=private.knows_people,
-        clean_originals=private.clean,
+        clean_originals=len(private.clean),
         only_clean=real.only_clean,
         clean_copy_rate=_clean_copy_rate(images, pool),
         control=findings[1] if unseen else None,
         control_people=unseen.count_people if unseen else 0,
         control_knows_people=bool(unseen and unseen.knows_people),
+        shared_people=real.shared_people,
         self_test=self_test(private.thumbnails, where),
         look_alike=look_alike(
             searches[0].thumbnails, private.thumbnails, crop_known=bool(datasets)
@@ -121,7 +124,7 @@ def audit(
         site_provenance=real.provenance,
         membership=membership,
         record=model.spec.privacy if model else None,
-        noise_levels=_noise_levels(datasets, model),
+        noise_levels=list(levels or sorted({dataset.sigma for dataset in datasets})),
         model_sha256=checksums,
         samples_sha256=_samples_checksum(images),
     )
@@ -166,12 +169,6 @@ def _total(sites: list[Provenance]) -> Provenance | None:
     return Provenance(*map(sum, columns)) if sites else None
 
 
-def _noise_levels(datasets: Sequence[Dataset], model: Model | None) -> list[float]:
-    if model and model.spec.noise_levels:
-        return list(model.spec.noise_levels)
-    return sorted({dataset.sigma for dataset in datasets})
-
-
 def _model_checksums(subject: SourceLike) -> dict[str, str]:
     if isinstance(subject, np.ndarray) or not is_model(folder := Path(subject).expanduser()):
         return {}
@@ -184,11 +181,3 @@ def _samples_checksum(images: np.ndarray) -> str:
     for image in images:
         digest.update(image.transpose(1, 2, 0).tobytes())
     return digest.hexdigest()
-
-
-def _check_file(file: Path, option: str, suffix: str) -> Path:
-    path = file.expanduser()
-    if path.suffix.lower() != suffix:
-        raise SfbdError(f"{option} takes a {suffix} file, not {file}")
-    check_output(path)
-    return path

@@ -6,12 +6,12 @@ from itertools import batched
 
 import numpy as np
 
-from sfbd.data.assembly import digest
 from sfbd.data.dataset import PIXEL_TYPE
 from sfbd.measures.inputs import batch_size
 from sfbd.measures.neighbours import Distinct
 from sfbd.pixels import to_bytes
 from sfbd.privacy.matching import thumbnails
+from sfbd.sources.intake import digest
 from sfbd.sources.labels import read_labels, read_people
 from sfbd.sources.source import Source, stacked
 
@@ -31,8 +31,8 @@ class Cohort:
     """Each image's class name, or an empty one."""
     people: np.ndarray
     knows_people: bool
-    clean: int
-    """How many were left out as clean."""
+    clean: list[int]
+    """The positions of those that were left out as clean."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -48,8 +48,7 @@ class Cohort:
         """The images at rising `rows`, read again, as float32 on the pixel scale."""
         for site, source in enumerate(self.sources):
             if wanted := set(self.positions[rows][self.sites[rows] == site].tolist()):
-                pixels = (item.pixels for item in source.items(wanted))
-                yield from stacked(pixels, batch_size(source.shape))
+                yield from stacked(source.items(wanted), batch_size(source.shape))
 
 
 def joined(cohorts: Sequence[Cohort]) -> Cohort:
@@ -61,7 +60,7 @@ def joined(cohorts: Sequence[Cohort]) -> Cohort:
     return Cohort(
         sources=tuple(one.sources[0] for one in parts),
         knows_people=all(one.knows_people for one in parts),
-        clean=sum(one.clean for one in parts),
+        clean=[position for one in parts for position in one.clean],
         **{name: np.concatenate([getattr(one, name) for one in parts]) for name in _COLUMNS},
     )
 
@@ -72,13 +71,12 @@ def read_cohort(
     """Read a source once, less the images of those digests, and `observe` each batch, as uint8."""
     classes, people = read_labels(source).names, read_people(source)
     distinct, items = Distinct(), source.items()
-    positions: list[int] = []
-    small, clean = [], 0
+    positions, clean, small = list[int](), list[int](), []
     for group in batched(items, batch_size(source.shape)):
         batch = to_bytes(np.stack([item.pixels for item in group]))
         new = distinct.new_rows(batch)
         kept = [row for row in new if digest(group[row].pixels.astype(PIXEL_TYPE)) not in public]
-        clean += len(new) - len(kept)
+        clean += [group[row].position for row in sorted({*new} - {*kept})]
         positions += [group[row].position for row in kept]
         small.append(thumbnails(batch)[kept])
         if observe and kept:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sfbd.config.schema import Config
+from sfbd.data.people import per_person, shuffled, turns
 from sfbd.data.pool import ImageSet, Pool
 from sfbd.data.split import apportion
 from sfbd.diffusion.losses import add_noise, denoising_loss
@@ -23,7 +24,6 @@ from sfbd.limits import (
 from sfbd.model.record import Figure, Verdict
 from sfbd.model.trained import Model
 from sfbd.privacy.attacks import surprise, within
-from sfbd.privacy.people import per_person, shuffled, turns
 from sfbd.privacy.probing import without_overflow
 from sfbd.privacy.ranking import AUC_LIMIT, Z, rank
 

@@ -6,13 +6,13 @@ from itertools import chain
 
 import numpy as np
 
+from sfbd.data.people import shuffled, turns
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
 from sfbd.limits import FEWEST_OF_A_CLASS
 from sfbd.measures.inputs import in_batches
 from sfbd.model.trained import Model
 from sfbd.privacy.cohort import Cohort
-from sfbd.privacy.people import shuffled, turns
 from sfbd.privacy.probing import probe, settable_inputs
 from sfbd.privacy.scoring import Attack, Part, Trial
 from sfbd.sources.source import Progress

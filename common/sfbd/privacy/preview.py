@@ -6,15 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from sfbd.data.assembly import digest
 from sfbd.data.noise import Randomness, add_noise
+from sfbd.data.pool import ImageSet
+from sfbd.data.spectrum import cosines, fit_spectrum, wiener
+from sfbd.device import pick_device
 from sfbd.errors import SfbdError
+from sfbd.measures.classifier import balanced_accuracy, train_classifier
+from sfbd.measures.neighbours import Nearest
 from sfbd.output.pictures import save_sheet
 from sfbd.output.staging import new_output
 from sfbd.pixels import to_bytes
+from sfbd.sources.intake import digest
 from sfbd.sources.labels import choose_classes, encode, read_labels
-from sfbd.sources.source import Progress, Source
+from sfbd.sources.source import Source
 
 _SAMPLE_IMAGES = 1000
 _SAMPLE_VALUES = 1 << 24
@@ -53,71 +59,57 @@ def preview(source: Source, sigmas: Sequence[float], picture: Path) -> Preview:
     """Measure each σ, and save a private sheet of original, noisy and denoised images."""
     with new_output(picture, private=True) as staged:
         originals, labels = _sample(source)
-        exam = _Exam(labels, source.progress)
+        classes, taught, tested = _exam(labels)
+
+        def accuracy(images: np.ndarray) -> float | None:
+            if not classes:
+                return None
+            lesson = images[taught], labels[taught], _CLASSIFIER_STEPS
+            classifier = train_classifier(*lesson, device=pick_device(), progress=source.progress)
+            return balanced_accuracy(classifier.predict(images[tested]), labels[tested])
+
         shown = min(_SHOWN, _SHOWN_WIDTH // source.shape[2])
         rows = {"PRIVATE: originals": to_bytes(originals[:shown])}
         widths, powers = detail_spectrum(originals)
         levels = []
         for sigma in sigmas:
             noisy = add_noise(originals, sigma, Randomness())
-            denoised, surviving = wiener(noisy, sigma), widths[powers > sigma**2]
+            denoised, surviving = _filtered(noisy, sigma), widths[powers > sigma**2]
+            nearest = Nearest(noisy, 1)
+            nearest.add(originals)
             level = Level(
                 sigma=sigma,
                 noisy_psnr=psnr(noisy, originals),
                 denoised_psnr=psnr(denoised, originals),
                 finest_detail=float(surviving.min()) if len(surviving) else None,
-                accuracy=exam.accuracy(denoised),
-                match_rate=match_rate(noisy, originals),
+                accuracy=accuracy(denoised),
+                match_rate=float(np.mean(nearest.indices[:, 0] == np.arange(len(noisy)))),
             )
             levels.append(level)
             rows[f"σ = {sigma:g}: {level.noisy_psnr:z.1f} dB"] = to_bytes(noisy[:shown])
             filtered = f"σ = {sigma:g} after a simple filter: {level.denoised_psnr:z.1f} dB"
             rows[filtered] = to_bytes(denoised[:shown])
         save_sheet(staged, rows)
-        tested, accuracy = len(exam.tested), exam.accuracy(originals)
-        return Preview(len(originals), exam.classes, tested, accuracy, levels)
+        return Preview(len(originals), classes, len(tested), accuracy(originals), levels)
 
 
 def _sample(source: Source) -> tuple[np.ndarray, np.ndarray]:
     """Distinct random images in random order, and their labels. Always the same ones."""
-    rng, classes = np.random.default_rng(0), read_labels(source).names
-    count = min(_SAMPLE_IMAGES, _SAMPLE_VALUES // math.prod(source.shape))
-    wanted = set(rng.permutation(source.count)[:count].tolist())
-    items = list({digest(item.pixels): item for item in source.items(wanted)}.values())
+    classes, sample = read_labels(source).names, source.sample(_SAMPLE_IMAGES, _SAMPLE_VALUES)
+    items = {digest(item.pixels): item for item in sample}.values()
     if not items:
-        raise SfbdError(f"{source.name} is mostly damaged: no image of a random sample can be read")
-    items = [items[index] for index in rng.permutation(len(items))]
+        raise SfbdError(f"{source.name} is damaged: none of its images can be read")
     names = [classes[item.position] for item in items]
     return np.array([item.pixels for item in items]), encode(names, choose_classes(names))
 
 
-class _Exam:
-    """Holds back a quarter of each class, to test a classifier that learns from the rest."""
-
-    def __init__(self, labels: np.ndarray, progress: Progress | None) -> None:
-        sizes = np.bincount(labels + 1)[1:]
-        large = np.flatnonzero(sizes >= _SMALLEST_CLASS)
-        self.classes = len(large) if len(large) > 1 else 0
-        rows = np.flatnonzero(np.isin(labels, large[: self.classes]))
-        rows = rows[labels[rows].argsort(kind="stable")]
-        self.tested, self._taught = rows[::4], np.delete(rows, np.s_[::4])
-        self._labels, self._progress = labels, progress
-
-    def accuracy(self, images: np.ndarray) -> float | None:
-        if not self.classes:
-            return None
-        # Imported here, since torch takes longer to load than all the rest takes to run.
-        from sfbd.device import pick_device
-        from sfbd.measures.classifier import balanced_accuracy, train_classifier
-
-        classifier = train_classifier(
-            images[self._taught],
-            self._labels[self._taught],
-            _CLASSIFIER_STEPS,
-            device=pick_device(),
-            progress=self._progress,
-        )
-        return balanced_accuracy(classifier.predict(images[self.tested]), self._labels[self.tested])
+def _exam(labels: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """How many classes are large enough, their rows to learn from, and the quarter to test on."""
+    large = np.flatnonzero(np.bincount(labels + 1)[1:] >= _SMALLEST_CLASS)
+    classes = len(large) if len(large) > 1 else 0
+    rows = np.flatnonzero(np.isin(labels, large[:classes]))
+    rows = rows[labels[rows].argsort(kind="stable")]
+    return classes, np.delete(rows, np.s_[::4]), rows[::4]
 
 
 def detail_spectrum(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,22 +131,14 @@ def detail_spectrum(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return side / (2 * cycles), totals[cycles] / np.bincount(rings)[cycles]
 
 
-def wiener(noisy: np.ndarray, sigma: float) -> np.ndarray:
-    """A Wiener filter fitted to the noisy images alone, as anyone who held them could make."""
-    mean, axes = noisy.mean(), (1, 2, 3)
-    spectra = np.fft.rfftn(noisy - mean, axes=axes, norm="ortho")
-    power = np.mean(np.abs(spectra) ** 2, axis=0)
-    spectra *= 1 - sigma**2 / np.maximum(power, sigma**2)
-    return (np.fft.irfftn(spectra, noisy.shape[1:], axes, norm="ortho") + mean).clip(-1, 1)
+def _filtered(noisy: np.ndarray, sigma: float) -> np.ndarray:
+    """By the filter that a model starts from. Anyone who held the noisy images could fit it."""
+    colours, mean, variance = fit_spectrum(ImageSet.of(noisy, np.full(len(noisy), -1), sigma))
+    basis = colours, cosines(noisy.shape[2]), cosines(noisy.shape[3])
+    centred = wiener(torch.from_numpy(noisy) - mean, sigma, variance, basis)[0]
+    return (mean + centred).clamp(-1, 1).numpy()
 
 
 def psnr(images: np.ndarray, originals: np.ndarray) -> float:
     """In decibels. The peak is 2, the width of the pixel scale."""
     return 10 * math.log10(4 / max(float(np.mean((images - originals) ** 2)), 1e-10))
-
-
-def match_rate(noisy: np.ndarray, originals: np.ndarray) -> float:
-    centre = originals.mean(axis=0)  # Keeps float32 precise enough for images that are alike.
-    y, x = ((images - centre).reshape(len(images), -1) for images in (noisy, originals))
-    nearest = np.argmin((x**2).sum(axis=1) - 2 * y @ x.T, axis=1)
-    return float(np.mean(nearest == np.arange(len(x))))

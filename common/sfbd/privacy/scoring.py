@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
+from sfbd.data.people import per_person
 from sfbd.privacy.attacks import attack_scores
-from sfbd.privacy.people import per_person
 from sfbd.privacy.probing import Probes
 from sfbd.privacy.ranking import AUC_LIMIT, Ranking, interval, rank, share_interval
 

@@ -1,6 +1,7 @@
 """Reads each dataset's originals as `corrupt` did, and sorts out who was trained on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from sfbd.data.assembly import digest
 from sfbd.data.dataset import Dataset, originals_options, reading_options
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
@@ -18,6 +18,8 @@ from sfbd.model.origin import datasets_of
 from sfbd.privacy.cohort import Cohort, joined, read_cohort
 from sfbd.privacy.fit import Provenance, Tracer
 from sfbd.sources.entries import LabelOptions
+from sfbd.sources.intake import digest
+from sfbd.sources.labels import person_ids
 from sfbd.sources.readers.listings import SourceLike
 from sfbd.sources.source import Source
 
@@ -44,6 +46,8 @@ class Real:
     provenance: list[Provenance]
     only_clean: bool
     """Whether the originals were clean images, and nothing else."""
+    shared_people: int
+    """Those of the control who have the id of someone who was trained on."""
 
 
 def find_datasets(
@@ -96,6 +100,7 @@ def read_real(
     public = {digest(image) for dataset in datasets for image in dataset.clean}
     apart = unseen_images(samples.model.spec if samples.model else None, datasets)
     members, others, controls, provenance, only_clean = [], [], [], [], False
+    inside, outside = [], []
     for number, site in enumerate(sites):
         source, control = _open(samples, site, labelling, given)
         tracer = Tracer(site.dataset, device) if site.dataset else None
@@ -110,10 +115,26 @@ def read_real(
             provenance.append(traced)
         members.append(cohort)
         others.append(rest)
+        inside.append(_ids(source, [*cohort.positions, *cohort.clean], site.dataset))
         if control:
             controls.append(_require(read_cohort(control, public), 1, "control image"))
+            outside.append(_ids(control, controls[-1].positions.tolist()))
     unseen = joined(controls) if controls else None
-    return Real(joined(members), joined(others), unseen, provenance, only_clean)
+    # Sites may number their people alike, so a site's own control is compared with it alone.
+    inside = inside if len(outside) > 1 else [set().union(*inside)]
+    shared = sum(len(a & b) for a, b in zip(inside, outside, strict=False))
+    return Real(joined(members), joined(others), unseen, provenance, only_clean, shared)
+
+
+def _ids(source: Source, positions: list[int], dataset: Dataset | None = None) -> set[str]:
+    """Of the people in those images, as far as the source names them."""
+    options = source.labelling
+    if dataset and dataset.reading.table and not options.table:  # Its own may name them too.
+        options = LabelOptions(group=dataset.reading.group, borrowed=True)
+    with suppress(SfbdError):  # Only such a table can fail here: it was replaced, and is unused.
+        ids = person_ids(source, options)
+        return set(filter(None, map(ids.__getitem__, positions)))
+    return set()
 
 
 def _open(

@@ -47,6 +47,8 @@ class Evidence(Findings):
     control: Findings | None
     control_people: int
     control_knows_people: bool
+    shared_people: int
+    """Those of the control who have the id of someone who was trained on."""
     self_test: SelfTest
     look_alike: bool
     """Whether the samples have the broad layout of the originals."""
@@ -80,7 +82,7 @@ def _copies(e: Evidence) -> Iterator[tuple[Verdict, str]]:
     exact_by_chance = e.control.exact_copies / e.control.images if e.control else 0.0
     if e.exact_copies / e.images > exact_by_chance or low > ceiling:
         yield "leak", f"{counted}, which likeness alone does not explain."
-    elif e.copies and low > chance:
+    elif e.copies and low > chance:  # The control allows chance, but does not show it.
         yield "no verdict", f"{counted}. It may be chance: look at --sheet, or enlarge the control."
     else:
         yield "pass", f"{counted}{', about as often as in the control' if e.copies else ''}."
@@ -119,6 +121,12 @@ def _membership(e: Evidence) -> Iterator[tuple[Verdict, str]]:
                 "People have several pictures here, and the control does not say whose its are. "
                 "Give it the same column of people, as `corrupt --hold-out` does.",
             )
+    if e.shared_people:
+        yield (
+            "no verdict",
+            f"The control shares {e.shared_people:,} of its people with the training images, which "
+            "would hide a leak. Leave them out or, if they are other people, give them other ids.",
+        )
 
 
 def judge_attacks(m: Membership) -> tuple[Verdict, str]:

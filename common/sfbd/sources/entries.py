@@ -1,11 +1,12 @@
-"""What every kind of source yields: entries, each of which decodes to one picture."""
+"""What the readers share: each yields entries, and an entry decodes to one picture."""
 
-from abc import ABC, abstractmethod
+import io
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -35,9 +36,6 @@ class Notes(NamedTuple):
     patient: str | None = None
     volume: str | None = None
     burned_in: bool = False
-
-
-_NO_NOTES = Notes()
 
 
 class NotAnImage(Exception):
@@ -80,42 +78,18 @@ class Picture:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Entry(ABC):
+class Entry(NamedTuple):
     """One image of a source, not yet decoded."""
 
     name: str
     tag: Key
-
-    @abstractmethod
-    def decode(self) -> Picture:
-        """Any exception but SfbdError and NotAnImage means that this one image is damaged."""
-
-    def notes(self) -> Notes:
-        return _NO_NOTES
-
-    def byte_channels(self) -> int | None:
-        """The most channels it can have, if it is known without decoding to be 8-bit."""
-        return None
-
-    def is_heavy(self) -> bool:
-        """Whether decoding takes long enough outside Python to be worth a thread."""
-        return True
-
-
-@dataclass(frozen=True, slots=True)
-class ArrayEntry(Entry):
-    values: np.ndarray
-    """H x W x C."""
-
-    def decode(self) -> Picture:
-        return Picture.of(self.values)
-
-    def byte_channels(self) -> int | None:
-        return self.values.shape[2] if self.values.dtype == np.uint8 else None
-
-    def is_heavy(self) -> bool:
-        return self.values.size > 128 * 128
+    decode: Callable[[], Picture]
+    """Any exception but SfbdError and NotAnImage means that this one image is damaged."""
+    is_heavy: bool = True
+    """Whether decoding takes long enough outside Python to be worth a thread."""
+    byte_channels: Callable[[], int | None] = lambda: None
+    """The most channels it can have, if it is known without decoding to be 8-bit."""
+    notes: Notes = Notes()
 
 
 @dataclass(frozen=True)
@@ -146,6 +120,8 @@ class Labelling(NamedTuple):
 
     names: Sequence[str | None]
     origin: str
+    remark: str = ""
+    """What the user may have overlooked."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +143,29 @@ class Listing:
     """Whether the names of its files or arrays tell any."""
     fitted: bool = False
     """Whether the images were cropped when sfbd wrote them."""
+
+
+def upright(values: np.ndarray, orientation: int | None) -> np.ndarray:
+    """An H x W x C array as it is meant to be seen, in the eight orientations of EXIF and TIFF."""
+    if orientation in (5, 6, 7, 8):
+        values = values.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        values = values[:, ::-1]
+    return values[::-1] if orientation in (3, 4, 7, 8) else values
+
+
+def as_file(content: Content) -> Path | io.BytesIO:
+    return content if isinstance(content, Path) else io.BytesIO(content)
+
+
+def require(module: str, extra: str, name: str) -> Any:
+    """Import a module, or say which extra reading `name` needs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SfbdError(
+            f"reading {name} needs the `{extra}` extra: pip install {module.partition('.')[0]}"
+        ) from error
 
 
 def check_pixels(name: str, height: int, width: int) -> None:

@@ -11,7 +11,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sfbd.errors import SfbdError
+from sfbd.output.cells import gist
 from sfbd.sources.entries import Labelling, LabelOptions, Unlisted
+from sfbd.sources.labelling.catalogue import Catalogue
 from sfbd.sources.labelling.folders import FOLDERS
 from sfbd.sources.readers.listings import Labels
 from sfbd.sources.source import Source
@@ -71,7 +73,7 @@ def read_people(source: Source) -> People:
     """From a column or `--group`, or else from DICOM's patient ids and from volumes."""
     found: Sequence[Hashable]
     if stated := source.catalogue.people(source.tags):
-        found, origin = stated
+        found, origin = stated.names, stated.origin
     elif source.labelling.group is False:
         found, origin = [None] * source.count, ""
     else:
@@ -86,6 +88,17 @@ def read_people(source: Source) -> People:
     numbers = [firsts.setdefault(who, at) if who else at for at, who in enumerate(found)]
     known = all(who or tag is None for who, tag in zip(found, source.tags, strict=True))
     return People(np.array(numbers), known, origin)
+
+
+def person_ids(source: Source, options: LabelOptions) -> Names:
+    """By position, what the person is called: unlike a number, it holds in another source too."""
+    if options.group is False or source.listing.fitted:  # A test set has random numbers.
+        return [None] * source.count
+    stated = Catalogue(source.name, source.listing, options).people(source.tags)
+    ids = stated.names if stated else [notes.patient for notes in source.notes]
+    if stated and stated.origin == FOLDERS:  # Images in no folder are nobody's.
+        ids = [Path(path or "").name for path in ids]
+    return [gist(who) if who else None for who in ids]
 
 
 def settle_labels(

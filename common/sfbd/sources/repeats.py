@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from sfbd.pixels import LUMA
+from sfbd.pixels import brightness, to_bytes
 from sfbd.sources.entries import Place
 
 _SIDE = 12
@@ -25,11 +25,8 @@ _CHUNK = 8192
 
 def thumbnails(images: np.ndarray) -> np.ndarray:
     """Brightness at up to 12 x 12, as rows of uint8, from N x C x H x W on the pixel scale."""
-    count, channels, height, width = images.shape
-    flat = images.reshape(count, channels, -1)
-    light = (LUMA @ flat if channels == 3 else flat).reshape(count, height, width)
-    small = _averaging(height) @ light @ _averaging(width).T
-    return np.rint((small.reshape(count, -1) + 1) * 127.5).clip(0, 255).astype(np.uint8)
+    small = _averaging(images.shape[2]) @ brightness(images) @ _averaging(images.shape[3]).T
+    return to_bytes(small.reshape(len(images), -1))
 
 
 def spaced_slices(small: np.ndarray, places: Mapping[int, Place], every: int | None) -> list[int]:

@@ -18,11 +18,6 @@ def union(first: Range | None, second: Range) -> Range:
     return (min(first[0], second[0]), max(first[1], second[1])) if first else second
 
 
-def check_range(stated: Range) -> None:
-    if not -math.inf < stated[0] < stated[1] < math.inf:
-        raise SfbdError(f"--range must run from low to high, not {stated[0]:g}:{stated[1]:g}")
-
-
 def deep_range(scales: Mapping[Kind, Range]) -> Range | None:
     """The widest scale of integers, unless 8 bits hold it."""
     deep = [scale for kind, scale in scales.items() if kind != "float" and scale != BYTE_RANGE]

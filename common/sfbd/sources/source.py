@@ -31,7 +31,7 @@ from sfbd.sources.fitting import Box, Fit, Traits, check_masks, cropped, fitted,
 from sfbd.sources.labelling.catalogue import Catalogue
 from sfbd.sources.parallel import ordered_map
 from sfbd.sources.readers.listings import Choices, Labels, Persons, SourceLike, list_source, name_of
-from sfbd.sources.scales import Range, check_range, settle_scales, union
+from sfbd.sources.scales import Range, settle_scales, union
 from sfbd.sources.tables import Key
 
 type Size = int | tuple[int, int]
@@ -116,7 +116,7 @@ class Source:
 
     def batches(self, batch_size: int) -> Iterator[np.ndarray]:
         """Every image in the source's order, as uint8 N x C x H x W."""
-        return map(to_bytes, stacked((item.pixels for item in self.items()), batch_size))
+        return map(to_bytes, stacked(self.items(), batch_size))
 
     def items(self, only: Container[int] | None = None) -> Iterator[Item]:
         """Every image, or those at the given positions, at full precision."""
@@ -138,17 +138,17 @@ class Source:
         yield from self._each("Reading", read, only)
         self._read_whole |= only is None
 
-    def sample(self, most: int, most_values: int) -> np.ndarray:
-        """Random images as float32 N x C x H x W, within both bounds. Always the same ones."""
+    def sample(self, most: int, most_values: int) -> list[Item]:
+        """Random images in random order, within both bounds. Always the same ones."""
         count = max(1, min(most, most_values // math.prod(self.shape)))
         order = np.random.default_rng(0).permutation(self.count)
-        found: dict[int, np.ndarray] = {}
+        found: dict[int, Item] = {}
         start = 0
         while len(found) < count and start < len(order):  # Some entries may be damaged.
             wanted = set(order[start : start + count].tolist())
-            found |= {item.position: item.pixels for item in self.items(wanted)}
+            found |= {item.position: item for item in self.items(wanted)}
             start += count
-        return np.array([found[at] for at in order[:start].tolist() if at in found][:count])
+        return [found[at] for at in order[:start].tolist() if at in found][:count]
 
     def check_size(self, name: str, size: tuple[int, ...]) -> None:
         if size != self.shape[1:]:
@@ -193,7 +193,10 @@ class Source:
         for position in self._lost:
             self.tags[position] = None
         if not self.first:
-            raise SfbdError(f"{self.name} holds no readable image{self._why_empty()}")
+            why = f", only other files ({', '.join(self.passed_over)})" * bool(self.passed_over)
+            if self.skipped:
+                why = "; {}: {}".format(*min(self.skipped.items()))
+            raise SfbdError(f"{self.name} holds no readable image{why}")
 
     def _decode(self, entry: Entry) -> Picture:
         picture = entry.decode()
@@ -213,7 +216,7 @@ class Source:
                     self.progress(f"{stage} {self.name}", done, total)
                 if done > len(self.tags):
                     self.tags.append(entry.tag)
-                    self.notes.append(entry.notes())
+                    self.notes.append(entry.notes)
                 if only is None or done - 1 in only:
                     yield done - 1, entry
             self.count = done
@@ -232,15 +235,8 @@ class Source:
             self._lost.add(job[0])
             return []
 
-        for results in ordered_map(attempt, entries(), lambda job: job[1].is_heavy()):
+        for results in ordered_map(attempt, entries(), lambda job: job[1].is_heavy):
             yield from results
-
-    def _why_empty(self) -> str:
-        if self.skipped:
-            return "; {}: {}".format(*min(self.skipped.items()))
-        if self.passed_over:
-            return f", only other files ({', '.join(self.passed_over)})"
-        return ""
 
 
 def open_source(
@@ -272,8 +268,9 @@ def open_source(
     if channels not in (None, 1, 3):
         raise SfbdError(f"images have 1 or 3 channels, not {channels}")
     if value_range is not None:
-        check_range(value_range)
-        value_range = (float(value_range[0]), float(value_range[1]))
+        low, high = value_range = float(value_range[0]), float(value_range[1])
+        if not -math.inf < low < high < math.inf:
+            raise SfbdError(f"--range must run from low to high, not {low:g}:{high:g}")
     wanted = None if size is None else _sides(size)
     if wanted and not 0 < min(wanted) <= max(wanted) <= MAX_SIDE:
         raise SfbdError(f"--size must be from 1 to {MAX_SIDE} a side, not {_spell(wanted)}")
@@ -317,9 +314,9 @@ def _sides(size: Size) -> tuple[int, int]:
     return height, width
 
 
-def stacked(images: Iterable[np.ndarray], batch_size: int) -> Iterator[np.ndarray]:
-    """Single images gathered into batches, the last of which may be short."""
-    return map(np.array, batched(images, batch_size))
+def stacked(items: Iterable[Item], batch_size: int) -> Iterator[np.ndarray]:
+    """Their pixels in batches, the last of which may be short."""
+    return map(np.array, batched((item.pixels for item in items), batch_size))
 
 
 def _spell(size: tuple[int, ...]) -> str:

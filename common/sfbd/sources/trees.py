@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_MEMBER_BYTES
@@ -104,7 +104,8 @@ def archive_tree(path: Path, is_image: Callable[[str], bool], prefix: str = "") 
             return _zip_tree(path, prefix)
         return _tar_tree(path, is_image, prefix)
     except ARCHIVE_ERRORS as error:
-        raise _damaged(path, error) from error
+        cause = str(error).partition("\n")[0].rstrip(":")
+        raise SfbdError(f"cannot read the archive {path}: {cause}") from error
 
 
 def joined(trees: list[Tree]) -> Tree:
@@ -145,15 +146,11 @@ def _tar_tree(path: Path, is_image: Callable[[str], bool], prefix: str) -> Tree:
     names = [prefix + _tidy(member.name) for member in members]
 
     def files(wanted: Container[str]) -> Iterator[File]:
-        def opened(member: tarfile.TarInfo) -> IO[bytes]:
-            file = archive.extractfile(member)
-            assert file
-            return file
-
         with tarfile.open(path) as archive:
             for name, member in zip(names, members, strict=True):
                 if name in wanted:
-                    yield File(name, partial(opened, member), member.size)
+                    opened = partial(archive.extractfile, member)  # Never None for a regular file.
+                    yield File(name, cast(Callable[[], IO[bytes]], opened), member.size)
 
     return Tree(names, files)
 
@@ -167,8 +164,3 @@ def _too_large(name: str, size: int) -> SfbdError:
         f"{name} inflates to {size >> 20:,} MiB, past the limit of {MAX_MEMBER_BYTES >> 20} MiB "
         "for one file in an archive"
     )
-
-
-def _damaged(archive: Path, error: Exception) -> SfbdError:
-    cause = str(error).partition("\n")[0].rstrip(":")
-    return SfbdError(f"cannot read the archive {archive}: {cause}")

@@ -78,4 +78,4 @@ def first_weights(config: Config, pool: Pool, start: Start | None) -> dict[str, 
         return start.weights_for(pool.classes)
     if config.network.kind != "spectral":
         return None
-    return fit_spectrum(pool, config.method)._asdict()
+    return fit_spectrum(pool.teachers(config.method), pool.clean)._asdict()

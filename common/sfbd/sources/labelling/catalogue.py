@@ -124,10 +124,9 @@ class Catalogue:
 
     def classes(self, tags: Tags) -> Labelling:
         options = self.options
-        if self._labelled:
-            return Labelling(
-                _of(tags, (t.classes for t in self._labelled)), self._labelled[0].title
-            )
+        if tables := self._labelled:
+            names = _of(tags, (table.classes for table in tables))
+            return Labelling(names, tables[0].title, tables[0].remark)
         if options.wanted and not isinstance(self._listing.keys, range):
             if self._folders_are_people:  # Then they are no classes, but those around them may be.
                 outer = folder_classes([_folder(_folder(tag)) for tag in tags], options.level)

@@ -126,6 +126,19 @@ class Columns:
             _check_spelling(table.name, names)
         return found
 
+    @property
+    def remark(self) -> str:
+        """On classes that look like one column of a one-hot table."""
+        title, *others = (self.table.header[at] for at in self._class_columns())
+        names = set(filter(None, (self.classes or {}).values()))
+        bits = all(_BIT.fullmatch(gist(name)) for name in names)
+        if others or plain(title) in LABEL_COLUMNS or not bits:
+            return ""
+        return (
+            f"The column {title!r} gives just the classes {' and '.join(sorted(names))}: if it is "
+            "one of several one-hot columns, give them all, as --label-column A,B,C"
+        )
+
     def _class_columns(self) -> list[int]:
         table, options = self.table, self._options
         if options.column:

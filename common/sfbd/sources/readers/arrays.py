@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
@@ -15,7 +15,7 @@ import numpy as np
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES, MAX_MEMBER_BYTES
-from sfbd.sources.entries import ArrayEntry, Entry, Listing, check_pixels
+from sfbd.sources.entries import Entry, Listing, Picture, check_pixels
 from sfbd.sources.splits import choose_split, split_in, without_split
 from sfbd.sources.tables import Key, Table, as_cells, declared, open_table
 from sfbd.sources.trees import ARCHIVE_ERRORS
@@ -82,18 +82,15 @@ def list_npz(path: Path, layout: str | None, key: str | None, split: str | None)
             for _ in range(shape[0]):
                 yield np.frombuffer(file.read(size), dtype).reshape(shape[1:])
 
-    fitted = FITTED in headers
-    listing = _list_rows(
-        rows if whole is None else lambda: whole,
-        *(shape, dtype, str(path), "NHWC" if fitted else layout),
-    )
+    layout = "NHWC" if FITTED in headers else layout
+    listing = _list_rows(rows if whole is None else lambda: whole, shape, dtype, str(path), layout)
     table = _npz_table(path, headers, found[0])
     return replace(
         listing,
         tables=lambda: [table] if table.header else [],
         other_splits=other_splits,
         has_splits=any(splits),
-        fitted=fitted,
+        fitted=FITTED in headers,
     )
 
 
@@ -151,12 +148,14 @@ def _list_rows(
     check_pixels(name, shape[layout.index("H")], shape[layout.index("W")])
     if shape[0] > MAX_IMAGES:
         raise SfbdError(f"{name} is past the limit of {MAX_IMAGES:,} images")
+    channels = shape[layout.index("C")] if "C" in layout else 1
+    traits = math.prod(shape[1:]) > 128 * 128, lambda: channels if dtype == np.uint8 else None
 
     def entries(wanted: Container[Key]) -> Iterator[Entry]:
         for index, row in enumerate(rows()):
             if index in wanted:
-                values = row.transpose(1, 2, 0) if layout == "NCHW" else np.atleast_3d(row)
-                yield ArrayEntry(f"{name}[{index}]", index, values)
+                values = row.transpose(1, 2, 0) if layout == "NCHW" else row
+                yield Entry(f"{name}[{index}]", index, partial(Picture.of, values), *traits)
 
     return Listing(range(shape[0]), entries)
 

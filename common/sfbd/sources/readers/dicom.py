@@ -1,13 +1,13 @@
 """DICOM files, decoded by pydicom. Only the pixels are kept."""
 
 import io
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sfbd.sources.entries import NotAnImage, Notes, Picture
-from sfbd.sources.readers.extras import require
+from sfbd.sources.entries import NotAnImage, Notes, Picture, as_file, require
 from sfbd.sources.readers.stacks import Outline, Stack
 
 SUFFIXES = {".dcm", ".dicom", ".ima"}
@@ -41,7 +41,8 @@ class DicomStack(Stack):
 
     def _read(self) -> Any:
         pydicom = require("pydicom", "dicom", self.name)
-        scan = pydicom.dcmread(self._file(), force=True)  # Old scanners write no preamble.
+        # Old scanners write no preamble.
+        scan = pydicom.dcmread(as_file(self._content), force=True)
         if not any(name in scan for name in _PIXELS):
             kind = scan.file_meta.get("MediaStorageSOPClassUID") or scan.get("SOPClassUID")
             if not kind:
@@ -58,7 +59,7 @@ class DicomStack(Stack):
             scan.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
         return scan
 
-    def _load(self) -> tuple[Any, np.ndarray]:
+    def _load(self) -> Callable[[int], Picture]:
         scan = self._read() if self._scan is None else self._scan
         from pydicom.pixels import pixel_array
 
@@ -66,14 +67,10 @@ class DicomStack(Stack):
 
         plugin = PLUGIN if is_available(scan.file_meta.TransferSyntaxUID) else ""
         frames = pixel_array(scan, decoding_plugin=plugin)
-        return scan, frames.reshape(-1, scan.Rows, scan.Columns, scan.SamplesPerPixel)
-
-    def _picture(self, loaded: tuple[Any, np.ndarray], index: int) -> Picture:
-        scan, frames = loaded
-        picture = _interpret(scan, frames[index], index)
-        if series := scan.get("SeriesInstanceUID"):  # Most volumes come as one file a slice.
-            return replace(picture, place=(str(series), int(scan.get("InstanceNumber") or 0)))
-        return picture
+        frames = frames.reshape(-1, scan.Rows, scan.Columns, scan.SamplesPerPixel)
+        series = scan.get("SeriesInstanceUID")  # Most volumes come as one file a slice.
+        place = (str(series), int(scan.get("InstanceNumber") or 0)) if series else None
+        return lambda index: replace(_interpret(scan, frames[index], index), place=place)
 
 
 def _interpret(scan: Any, stored: np.ndarray, index: int) -> Picture:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import cast
@@ -21,14 +20,6 @@ _TIFF = {".tif", ".tiff", ".btf"}
 _NIFTI = {".nii", ".nii.gz"}
 _TEXT = {".cls", ".csv", ".json", ".jsonl", ".txt"}
 _SUFFIXES = image_files.SUFFIXES | dicom.SUFFIXES | _TIFF | _NIFTI
-
-
-@dataclass(frozen=True, slots=True)
-class _UnreadEntry(Entry):
-    error: Exception
-
-    def decode(self) -> Picture:
-        raise self.error
 
 
 def is_image(name: str) -> bool:
@@ -66,7 +57,7 @@ def list_files(
             name, suffix = file.name, suffix_of(file.name)
             try:
                 if suffix in image_files.SUFFIXES:
-                    yield image_files.ImageEntry(name, name, file.content())
+                    yield image_files.image_entry(name, name, file.content())
                     continue
                 stack = _stack_type(suffix)(name, content := file.content())
                 if name not in outlines:
@@ -75,10 +66,10 @@ def list_files(
                     yield from joiner.add(name, content, part)
                 else:
                     yield from stack.entries(outlines[name])
-            except Exception as error:  # Raised again where every entry's faults are sorted.
-                yield _UnreadEntry(name, name, error)
+            except Exception as error:
+                yield _unread(name, error)
         for name in joiner.incomplete():
-            yield _UnreadEntry(name, name, ValueError("a file of its other channels is missing"))
+            yield _unread(name, ValueError("a file of its other channels is missing"))
 
     return Listing(
         images,
@@ -89,6 +80,13 @@ def list_files(
         other_splits,
         any(splits),
     )
+
+
+def _unread(name: str, error: Exception) -> Entry:
+    def decode() -> Picture:
+        raise error  # Again, where every entry's faults are sorted.
+
+    return Entry(name, name, decode)
 
 
 def _stack_type(suffix: str) -> type[Stack]:

@@ -1,15 +1,23 @@
 """Image files, decoded by Pillow into upright grey or RGB pictures on a white background."""
 
-import io
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFile
 from PIL.ExifTags import Base as Tag
 
-from sfbd.sources.entries import Content, Entry, NotAnImage, Picture, check_pixels, too_many_pixels
-from sfbd.sources.readers.orientation import upright
+from sfbd.sources.entries import (
+    Content,
+    Entry,
+    NotAnImage,
+    Picture,
+    as_file,
+    check_pixels,
+    too_many_pixels,
+    upright,
+)
+from sfbd.sources.tables import Key
 
 # Not everything that Pillow opens: it hands EPS to Ghostscript, and others are stubs or icons.
 _WANTED = {"JPEG", "PNG", "WEBP", "BMP", "GIF", "AVIF", "JPEG2000", "PPM"}
@@ -24,52 +32,50 @@ SUFFIXES = {*_READABLE, ".mpo", ".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3"
 _HEAVY_BYTES = 8 << 10
 
 
-@dataclass(frozen=True, slots=True)
-class ImageEntry(Entry):
-    content: Content
+def image_entry(name: str, tag: Key, content: Content) -> Entry:
+    heavy = isinstance(content, Path) or len(content) > _HEAVY_BYTES
+    channels = partial(_byte_channels, name, content)
+    return Entry(name, tag, partial(decode, name, content), heavy, channels)
 
-    def decode(self) -> Picture:
-        with self._open() as image:
-            # The further frames of a camera's MPO are previews and depth maps.
-            if getattr(image, "is_animated", False) and image.format != "MPO":
-                raise ValueError("it is an animation; save the frames you want as separate files")
-            if _needs_libpng(image):
-                import imagecodecs
 
-                content = self.content
-                values = imagecodecs.png_decode(
-                    content.read_bytes() if isinstance(content, Path) else content
-                )
-            else:
-                values = np.asarray(_plain(image))
-            values = upright(np.atleast_3d(values), image.getexif().get(Tag.Orientation))
-        if values.shape[2] in (2, 4):
-            opacity = values[..., -1:] / np.float32(np.iinfo(values.dtype).max)
-            return Picture.of(values[..., :-1], opacity)
-        return Picture.of(values)
+def decode(name: str, content: Content) -> Picture:
+    with _open(name, content) as image:
+        # The further frames of a camera's MPO are previews and depth maps.
+        if getattr(image, "is_animated", False) and image.format != "MPO":
+            raise ValueError("it is an animation; save the frames you want as separate files")
+        if _needs_libpng(image):
+            import imagecodecs
 
-    def byte_channels(self) -> int | None:
-        with self._open() as image:
-            if image.mode[0] in "IF" or _needs_libpng(image):
-                return None
-            return 1 if image.mode in ("1", "L", "LA") else 3
+            png = content.read_bytes() if isinstance(content, Path) else content
+            values = imagecodecs.png_decode(png)
+        else:
+            values = np.asarray(_plain(image))
+        values = upright(np.atleast_3d(values), image.getexif().get(Tag.Orientation))
+    if values.shape[2] in (2, 4):
+        opacity = values[..., -1:] / np.float32(np.iinfo(values.dtype).max)
+        return Picture.of(values[..., :-1], opacity)
+    return Picture.of(values)
 
-    def is_heavy(self) -> bool:
-        return isinstance(self.content, Path) or len(self.content) > _HEAVY_BYTES
 
-    def _open(self) -> ImageFile.ImageFile:
-        file = self.content if isinstance(self.content, Path) else io.BytesIO(self.content)
-        try:
-            image = Image.open(file, formats=_FORMATS)
-        except Image.DecompressionBombError:
-            raise too_many_pixels(self.name) from None
-        except Image.UnidentifiedImageError:
-            raise ValueError("it is empty, damaged or in a format that is not supported") from None
-        check_pixels(self.name, image.height, image.width)
-        if image.info.get("sfbd") == "sheet":
-            image.close()
-            raise NotAnImage("sheets made by sfbd")
-        return image
+def _byte_channels(name: str, content: Content) -> int | None:
+    with _open(name, content) as image:
+        if image.mode[0] in "IF" or _needs_libpng(image):
+            return None
+        return 1 if image.mode in ("1", "L", "LA") else 3
+
+
+def _open(name: str, content: Content) -> ImageFile.ImageFile:
+    try:
+        image = Image.open(as_file(content), formats=_FORMATS)
+    except Image.DecompressionBombError:
+        raise too_many_pixels(name) from None
+    except Image.UnidentifiedImageError:
+        raise ValueError("it is empty, damaged or in a format that is not supported") from None
+    check_pixels(name, image.height, image.width)
+    if image.info.get("sfbd") == "sheet":
+        image.close()
+        raise NotAnImage("sheets made by sfbd")
+    return image
 
 
 def _needs_libpng(image: ImageFile.ImageFile) -> bool:

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +12,16 @@ from PIL import Image
 from sfbd.errors import SfbdError
 from sfbd.sources.entries import Entry, Listing, Picture
 from sfbd.sources.readers.arrays import list_array
-from sfbd.sources.readers.image_files import ImageEntry
+from sfbd.sources.readers.image_files import decode
 from sfbd.sources.tables import Key
 
 NAMES = ("cifar10", "celeba", "fashion-mnist")
 
-_FACE_BOX = (25, 57, 153, 185)
-_FACE_SIZE = (64, 64)
 
-
-@dataclass(frozen=True, slots=True)
-class _FaceEntry(ImageEntry):
-    def decode(self) -> Picture:
-        """As DDIM, which the paper follows: 128 x 128 around (89, 121), resized bilinearly."""
-        face = Image.fromarray(ImageEntry.decode(self).values).crop(_FACE_BOX)
-        return Picture.of(np.asarray(face.resize(_FACE_SIZE, Image.Resampling.BILINEAR)))
+def _face(path: Path) -> Picture:
+    """As DDIM, which the paper follows: 128 x 128 around (89, 121), resized bilinearly."""
+    face = Image.fromarray(decode(path.name, path).values).crop((25, 57, 153, 185))
+    return Picture.of(np.asarray(face.resize((64, 64), Image.Resampling.BILINEAR)))
 
 
 def list_named(source: str, split: str | None) -> Listing:
@@ -52,7 +48,7 @@ def list_named(source: str, split: str | None) -> Listing:
 
     def faces(wanted: Container[Key]) -> Iterator[Entry]:
         folder = root / data.base_folder / "img_align_celeba"
-        return (_FaceEntry(f, f, folder / f) for f in data.filename if f in wanted)
+        return (Entry(f, f, partial(_face, folder / f)) for f in data.filename if f in wanted)
 
     if name == "celeba":
         return Listing(data.filename, faces, has_splits=True)

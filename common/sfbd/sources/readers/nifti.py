@@ -1,17 +1,17 @@
 """NIfTI volumes, decoded by nibabel, as the slices in which they were stored."""
 
 import gzip
+import io
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sfbd.sources.entries import Picture
-from sfbd.sources.readers.extras import require
+from sfbd.sources.entries import Picture, require
 from sfbd.sources.readers.stacks import MOST_CHANNELS, Outline, Stack
 
 
@@ -32,18 +32,15 @@ class NiftiStack(Stack):
     @contextmanager
     def _open(self) -> Iterator[Any]:
         nibabel = require("nibabel", "nifti", self.name)
-        with ExitStack() as stack:
-            source = self._file()
-            file: Any = (
-                stack.enter_context(source.open("rb")) if isinstance(source, Path) else source
-            )
-            if self.name.lower().endswith(".gz"):
-                file = stack.enter_context(gzip.open(file))
+        content, packed = self._content, self.name.lower().endswith(".gz")
+        with (
+            content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stored,
+            gzip.open(stored) if packed else nullcontext(stored) as file,
+        ):
             second = nibabel.Nifti2Header.may_contain_header(file.read(540))
             yield (nibabel.Nifti2Image if second else nibabel.Nifti1Image).from_stream(file)
 
-    def _load(self) -> tuple[np.ndarray, bool]:
-        """Slices x H x W, and whether the file holds integers, which its slope may hide."""
+    def _load(self) -> Callable[[int], Picture]:
         with self._open() as volume:
             values = np.asarray(volume.dataobj).reshape(*volume.shape[:2], -1, order="F")
             depth = volume.shape[2] if len(volume.shape) > 2 else 1
@@ -54,9 +51,8 @@ class NiftiStack(Stack):
         values = np.flip(values, tuple(np.flatnonzero(directions[:, 1] < 0)))
         if directions[0, 0] > directions[1, 0]:
             values = values.swapaxes(0, 1)
-        return np.rot90(values).transpose(2, 0, 1), volume.get_data_dtype().kind in "ui"
-
-    def _picture(self, loaded: tuple[np.ndarray, bool], index: int) -> Picture:
-        slices, integers = loaded
-        picture = Picture.of(slices[index])
-        return replace(picture, kind="integer") if integers and picture.kind == "float" else picture
+        slices = np.rot90(values).transpose(2, 0, 1)
+        # The file may hold integers, which its slope hides.
+        if volume.get_data_dtype().kind in "ui" and slices.dtype.kind == "f":
+            return lambda index: replace(Picture.of(slices[index]), kind="integer")
+        return lambda index: Picture.of(slices[index])

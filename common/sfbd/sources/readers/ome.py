@@ -1,18 +1,17 @@
 """OME-TIFF pictures whose channels lie in several files, which tifffile joins only on a disk."""
 
-import io
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 
 from sfbd.limits import MAX_IMAGES
-from sfbd.sources.entries import Content, Entry, Notes, Picture, Place, wrong_channels
+from sfbd.sources.entries import Content, Entry, Notes, Picture, Place, as_file, wrong_channels
 
 type Plane = tuple[str, int]
 """A file's UUID, and a page of it."""
@@ -75,7 +74,9 @@ class Joiner:
             if all(uuid in self._held for uuid, _ in planes):
                 first = self._held[planes[0][0]][0]
                 pages = [(self._held[uuid][1], page) for uuid, page in planes]
-                yield _JoinedEntry(f"{first}[{place[1]}]" if place else first, first, pages, place)
+                title = f"{first}[{place[1]}]" if place else first
+                notes = Notes(volume=place[0] if place else None)
+                yield Entry(title, first, partial(_joined, pages, place), notes=notes)
                 for uuid in dict(planes):
                     self._needed[uuid] -= 1
                     if not self._needed[uuid]:
@@ -85,19 +86,8 @@ class Joiner:
         return [name for name, _ in self._held.values()]
 
 
-@dataclass(frozen=True, slots=True)
-class _JoinedEntry(Entry):
-    pages: list[tuple[Content, int]]
-    place: Place | None
+def _joined(pages: list[tuple[Content, int]], place: Place | None) -> Picture:
+    import tifffile
 
-    def decode(self) -> Picture:
-        import tifffile
-
-        planes = [
-            tifffile.imread(file if isinstance(file, Path) else io.BytesIO(file), key=page)
-            for file, page in self.pages
-        ]
-        return replace(Picture.of(np.stack(planes, axis=2)), place=self.place)
-
-    def notes(self) -> Notes:
-        return Notes(volume=self.place[0] if self.place else None)
+    planes = [tifffile.imread(as_file(content), key=page) for content, page in pages]
+    return replace(Picture.of(np.stack(planes, axis=2)), place=place)

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sfbd.errors import SfbdError
-from sfbd.sources.entries import Entry, Listing
-from sfbd.sources.readers.extras import require
-from sfbd.sources.readers.image_files import ImageEntry
+from sfbd.sources.entries import Entry, Listing, require
+from sfbd.sources.readers.image_files import image_entry
 from sfbd.sources.tables import Key, Table, as_cells
 
 
@@ -35,7 +34,7 @@ def list_parquet(name: str, paths: list[Path], key: str | None) -> Listing:
             with _opened(path) as file:
                 for index, content in enumerate(_images(path, file, key)):
                     if start + index in wanted:
-                        yield ImageEntry(f"{path}[{index}]", start + index, content)
+                        yield image_entry(f"{path}[{index}]", start + index, content)
 
     @cache
     def cells(at: int) -> list[str]:

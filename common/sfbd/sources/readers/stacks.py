@@ -1,12 +1,12 @@
 """Files that may hold several images, each of which becomes an entry."""
 
-import io
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
@@ -35,18 +35,26 @@ class Stack(ABC):
     def __init__(self, name: str, content: Content) -> None:
         self.name, self._content = name, content
         self._lock = threading.Lock()
-        self._loaded: Any = None
+        self._loaded: Callable[[int], Picture] | Exception | None = None
 
     @abstractmethod
     def outline(self) -> Outline: ...
 
     @abstractmethod
-    def _load(self) -> Any: ...
+    def _load(self) -> Callable[[int], Picture]:
+        """Decodes the file, and gives its pictures by index."""
 
-    @abstractmethod
-    def _picture(self, loaded: Any, index: int) -> Picture: ...
+    def entries(self, outline: Outline) -> Iterator[Entry]:
+        notes, several = outline.notes, outline.images > 1
+        if several and not notes.volume:
+            notes = notes._replace(volume=self.name)
+        heavy = several or isinstance(self._content, Path)
+        for index in range(outline.images):
+            name = f"{self.name}[{index}]" if several else self.name
+            decode = partial(self._decode, index, several)
+            yield Entry(name, self.name, decode, heavy, lambda: outline.byte_channels, notes)
 
-    def picture(self, index: int) -> Picture:
+    def _decode(self, index: int, is_slice: bool) -> Picture:
         with self._lock:
             if self._loaded is None:
                 try:
@@ -55,15 +63,8 @@ class Stack(ABC):
                     self._loaded = error
         if isinstance(self._loaded, Exception):
             raise self._loaded.with_traceback(None)
-        return self._picture(self._loaded, index)
-
-    def entries(self, outline: Outline) -> Iterator[Entry]:
-        for index in range(outline.images):
-            name = f"{self.name}[{index}]" if outline.images > 1 else self.name
-            yield _SliceEntry(name, self.name, self, outline, index)
-
-    def _file(self) -> Path | io.BytesIO:
-        return self._content if isinstance(self._content, Path) else io.BytesIO(self._content)
+        picture = self._loaded(index)
+        return replace(picture, place=(self.name, index)) if is_slice else picture
 
     def _check_size(self, images: int, height: int, width: int, channels: int) -> None:
         check_pixels(self.name, height, width)
@@ -74,27 +75,3 @@ class Stack(ABC):
                 f"{self.name} is past the limit of {MAX_STACK_VALUES:,} values "
                 f"or {MAX_IMAGES:,} slices for one file"
             )
-
-
-@dataclass(frozen=True, slots=True)
-class _SliceEntry(Entry):
-    stack: Stack
-    outline: Outline
-    index: int
-
-    def decode(self) -> Picture:
-        picture = self.stack.picture(self.index)
-        if self.outline.images == 1:
-            return picture
-        return replace(picture, place=(self.stack.name, self.index))
-
-    def notes(self) -> Notes:
-        notes = self.outline.notes
-        alone = notes.volume or self.outline.images == 1
-        return notes if alone else notes._replace(volume=self.stack.name)
-
-    def byte_channels(self) -> int | None:
-        return self.outline.byte_channels
-
-    def is_heavy(self) -> bool:
-        return self.outline.images > 1 or isinstance(self.stack._content, Path)

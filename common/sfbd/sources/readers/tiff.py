@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,8 @@ import tifffile
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from sfbd.sources.entries import Picture, wrong_channels
+from sfbd.sources.entries import Picture, as_file, upright, wrong_channels
 from sfbd.sources.readers.ome import Part, read_part
-from sfbd.sources.readers.orientation import upright
 from sfbd.sources.readers.stacks import MOST_CHANNELS, Outline, Stack
 
 _COLOURS = {
@@ -43,7 +43,7 @@ class _Layout:
 
         axes = series.axes
         sizes = dict(zip(axes, series.shape, strict=True))
-        # Unless told otherwise, tifffile calls the slices of a plain ImageJ stack channels.
+        # tifffile calls the slices of an ImageJ stack channels. Older ones left them grayscale.
         plain = (file.imagej_metadata or {}).get("mode") == "grayscale" and axes == "CYX"
         channel = "".join(axis for axis in "CS" if axis in axes)
         if plain and sizes["C"] > MOST_CHANNELS:
@@ -81,13 +81,13 @@ class TiffStack(Stack):
 
     def _parse(self) -> tuple[Any, list[tuple[Any, _Layout]]]:
         """The file, closed, and its series."""
-        with tifffile.TiffFile(self._file()) as file:
+        with tifffile.TiffFile(as_file(self._content)) as file:
             if file.pages and file.is_ome and not file.is_mmstack:
                 self._part = read_part(file.ome_metadata or "", self.name)
             if not self._part:
                 return file, self._series(file)
         # Left to itself, tifffile would read all the files of the set once for each.
-        with tifffile.TiffFile(self._file(), is_ome=False) as file:
+        with tifffile.TiffFile(as_file(self._content), is_ome=False) as file:
             return file, self._series(file)
 
     def _series(self, file: Any) -> list[tuple[Any, _Layout]]:
@@ -106,50 +106,51 @@ class TiffStack(Stack):
         self._check_size(sum(layout.images for _, layout in found), *first.size, first.samples)
         return found
 
-    def _load(self) -> list[tuple[np.ndarray, _Layout]]:
+    def _load(self) -> Callable[[int], Picture]:
         file, found = self._parsed or self._parse()
         file.filehandle.open()
         with file:
-            return [
+            images = [
                 (values, layout)
                 for series, layout in found
                 for values in series.asarray(maxworkers=1)
                 .transpose(layout.order)
                 .reshape(-1, *layout.size, layout.samples)
             ]
+        return lambda index: _interpret(*images[index])
 
-    def _picture(self, loaded: list[tuple[np.ndarray, _Layout]], index: int) -> Picture:
-        samples, layout = loaded[index]
-        samples = upright(samples, layout.orientation)
-        if layout.colormap is not None:
-            # The standard's entries have 16 bits, but some writers store 8.
-            palette = layout.colormap >> (8 if layout.colormap.max() > 255 else 0)
-            return Picture.of(palette.T.astype(np.uint8)[samples[..., 0].astype(np.intp)])
 
-        signed = samples.dtype.kind == "i"
-        white = 1 if samples.dtype.kind == "f" else (1 << int(np.max(layout.bits)) - signed) - 1
-        if samples.dtype.kind in "bu" and white < 255:
-            samples, white = np.rint(samples * (255 / white)).astype(np.uint8), 255
-        values, opacity = samples[..., : layout.colours], None
-        if layout.alpha is not None:
-            opacity = samples[..., layout.colours, None] / np.float32(white)
-            if not _is_transparency(opacity):
-                raise wrong_channels(layout.samples)
-            if layout.alpha == EXTRASAMPLE.ASSOCALPHA:
-                straight = values / np.where(opacity > 0, opacity, 1)
-                values = straight.clip(max=white).astype(values.dtype)
-        if layout.photometric == PHOTOMETRIC.MINISWHITE:
-            values = ~values if signed else white - values
-        elif layout.photometric == PHOTOMETRIC.SEPARATED:
-            light = (white - values[..., :3]) * (1 - values[..., 3:] / white)
-            values = (light if white == 1 else np.rint(light)).astype(values.dtype)
-        elif layout.photometric in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB):
-            mode = "LAB" if layout.photometric == PHOTOMETRIC.CIELAB else "YCbCr"
-            if values.itemsize > 1:
-                raise ValueError(f"{mode} colour of more than 8 bits is not supported")
-            image = Image.frombytes(mode, values.shape[1::-1], values.tobytes())
-            values = np.asarray(image.convert("RGB"))
-        return Picture.of(values, opacity)
+def _interpret(samples: np.ndarray, layout: _Layout) -> Picture:
+    samples = upright(samples, layout.orientation)
+    if layout.colormap is not None:
+        # The standard's entries have 16 bits, but some writers store 8.
+        palette = layout.colormap >> (8 if layout.colormap.max() > 255 else 0)
+        return Picture.of(palette.T.astype(np.uint8)[samples[..., 0].astype(np.intp)])
+
+    signed = samples.dtype.kind == "i"
+    white = 1 if samples.dtype.kind == "f" else (1 << int(np.max(layout.bits)) - signed) - 1
+    if samples.dtype.kind in "bu" and white < 255:
+        samples, white = np.rint(samples * (255 / white)).astype(np.uint8), 255
+    values, opacity = samples[..., : layout.colours], None
+    if layout.alpha is not None:
+        opacity = samples[..., layout.colours, None] / np.float32(white)
+        if not _is_transparency(opacity):
+            raise wrong_channels(layout.samples)
+        if layout.alpha == EXTRASAMPLE.ASSOCALPHA:
+            straight = values / np.where(opacity > 0, opacity, 1)
+            values = straight.clip(max=white).astype(values.dtype)
+    if layout.photometric == PHOTOMETRIC.MINISWHITE:
+        values = ~values if signed else white - values
+    elif layout.photometric == PHOTOMETRIC.SEPARATED:
+        light = (white - values[..., :3]) * (1 - values[..., 3:] / white)
+        values = (light if white == 1 else np.rint(light)).astype(values.dtype)
+    elif layout.photometric in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB):
+        mode = "LAB" if layout.photometric == PHOTOMETRIC.CIELAB else "YCbCr"
+        if values.itemsize > 1:
+            raise ValueError(f"{mode} colour of more than 8 bits is not supported")
+        image = Image.frombytes(mode, values.shape[1::-1], values.tobytes())
+        values = np.asarray(image.convert("RGB"))
+    return Picture.of(values, opacity)
 
 
 def _is_transparency(opacity: np.ndarray) -> bool:

@@ -23,3 +23,8 @@ def per_person(values: np.ndarray, people: np.ndarray) -> tuple[np.ndarray, np.n
     sums = np.zeros((len(sizes), *values.shape[1:]))
     np.add.at(sums, index, values)
     return (sums.T / sizes).T, first
+
+
+def people_by_class(labels: np.ndarray, people: np.ndarray, classes: int = 0) -> np.ndarray:
+    pairs = np.unique((labels.astype(np.int64) + 1 << 32) + people)
+    return np.bincount(pairs >> 32, minlength=classes + 1)[1:]
