@@ -13,8 +13,15 @@ QUICK = [
 ]
 
 
-@pytest.mark.timeout(900)
-def test_faults_change_neither_the_weights_nor_the_cache(tmp_path):
-    with deployed(tmp_path, 1, 0.03, {"checkpoint.every_seconds": 0.3}) as system:
-        assert len(list(inject(system, [(kind, 0.5) for kind in QUICK], seed=0))) == len(QUICK)
-        check_nothing_changed(system)
+@pytest.fixture(scope="module")
+def system(tmp_path_factory):
+    """One run meets the faults in turn. At the end it must equal a run that met none."""
+    folder = tmp_path_factory.mktemp("faults")
+    with deployed(folder, 1, 0.03, {"checkpoint.every_seconds": 0.3}) as deployment:
+        yield deployment
+        check_nothing_changed(deployment)
+
+
+@pytest.mark.parametrize("kind", QUICK)
+def test_the_run_recovers_with_its_stores_whole(system, kind):
+    assert len(list(inject(system, [(kind, 0.5)], seed=QUICK.index(kind)))) == 1

@@ -131,21 +131,33 @@ def test_ten_thousand_reads_during_frequent_saves_all_succeed(tiny_dataset, run,
             checked.add(pair)
 
 
-def test_the_admin_refuses_a_copy_and_gives_an_ended_runs_last_status(tiny_dataset, run, processes):
+def test_the_admin_refuses_a_copy_of_a_run(tiny_dataset, run, processes):
     trainer = processes.fork("trainer", *job(tiny_dataset, run, ENDLESS | ALONE))
     status_when(lambda status: status["step"], run, trainer)
     ignored = shutil.ignore_patterns(".*")
     copy = shutil.copytree(run, run.with_name("copy"), ignore=ignored)
     assert "is a copy" in one_line(processes.fork("admin", "--run", copy, "stop"))
     assert not AdminClient(run).status()["ending"]
+
+
+def test_the_admin_gives_an_ended_runs_last_status(tiny_dataset, run, processes):
+    trainer = processes.fork("trainer", *job(tiny_dataset, run, ENDLESS | ALONE))
+    status_when(lambda status: status["step"], run, trainer)
     last = AdminClient(run).stop()
     trainer.finish()
     assert AdminClient(run).status() == last and list(AdminClient(run).watch()) == [last]
     shown = processes.fork("admin", "--run", run, "status").finish()
     assert shown.startswith(f"stopped: step {last['step']:,} of")
 
+
+def test_the_admin_gives_the_last_word_of_a_restarted_trainer_that_was_killed(
+    tiny_dataset, run, processes, train_to
+):
+    train_to(6).finish()
     trainer = processes.fork("trainer", *job(tiny_dataset, run, ENDLESS | ALONE))
-    status_when(lambda status: (run / "status.json").exists(), run, trainer)
+    status_when(
+        lambda status: not status["ending"] and (run / "status.json").exists(), run, trainer
+    )
     trainer.destroy()
     with pytest.raises(SfbdError, match=r"no trainer answers .* its last word was at step"):
         AdminClient(run).status()

@@ -33,10 +33,14 @@ def test_a_signal_to_denoise_leaves_nothing(tiny_dataset, calm_run, tmp_path, pr
     assert list(tmp_path.iterdir()) == []
 
 
-def test_sighup_saves_unless_under_nohup(tiny_dataset, run, processes):
-    arguments = "trainer", *job(tiny_dataset, run, ENDLESS | {"method": "ambient"})
-    handler = "import signal; signal.signal(signal.SIGHUP, signal.{})"
-    trainer = processes.fork(*arguments, first=handler.format("SIG_DFL"))
+def under_sighup(handler, dataset, run, processes):
+    first = f"import signal; signal.signal(signal.SIGHUP, signal.{handler})"
+    arguments = job(dataset, run, ENDLESS | {"method": "ambient"})
+    return processes.fork("trainer", *arguments, first=first)
+
+
+def test_sighup_saves(tiny_dataset, run, processes):
+    trainer = under_sighup("SIG_DFL", tiny_dataset, run, processes)
     step = status_when(lambda status: status["step"], run, trainer)["step"]
     trainer.send_signal(signal.SIGHUP)
     assert "the same command resumes" in trainer.finish(128 + signal.SIGHUP)
@@ -44,8 +48,10 @@ def test_sighup_saves_unless_under_nohup(tiny_dataset, run, processes):
     assert (last["ending"], last["step"]) == ("interrupted", saved(run)["step"])
     assert last["step"] >= step
 
-    trainer = processes.fork(*arguments, first=handler.format("SIG_IGN"))
-    status_when(lambda status: status["step"] > last["step"], run, trainer)
+
+def test_under_nohup_sighup_is_ignored(tiny_dataset, run, processes):
+    trainer = under_sighup("SIG_IGN", tiny_dataset, run, processes)
+    status_when(lambda status: status["step"], run, trainer)
     trainer.send_signal(signal.SIGHUP)
     step = AdminClient(run).status()["step"]
     status_when(lambda status: status["step"] > step + 5, run, trainer)

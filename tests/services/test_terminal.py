@@ -52,10 +52,14 @@ def limited(kind, amount):
     return f"import resource; resource.setrlimit({kind}, ({amount},) * 2)"
 
 
-def test_a_full_disk_is_one_line_with_the_path(tiny_dataset, calm_run, run, tmp_path, processes):
+def test_a_full_disk_in_sample_is_one_line_with_the_path(calm_run, tmp_path, processes):
     full, out = limited(resource.RLIMIT_FSIZE, 600), tmp_path / "samples.npy"
     line = one_line(processes.fork("sample", calm_run / "model", "--out", out, first=full))
     assert line.endswith(f"File too large: '{out}'") and list(tmp_path.iterdir()) == []
+
+
+def test_a_full_disk_in_train_is_one_line_with_the_path(tiny_dataset, run, processes):
+    full = limited(resource.RLIMIT_FSIZE, 600)
     line = one_line(processes.fork("train", *job(tiny_dataset, run), first=full))
     assert f"File too large: '{run}/" in line
 

@@ -74,7 +74,7 @@ def evaluator(
     from sfbd_services.evaluator.worker import EvaluatorWorker
     from sfbd_services.metrics import MetricsEndpoint
 
-    worker = EvaluatorWorker(pick_device(device), batch_size, extractor_weights, precision)
+    worker = EvaluatorWorker(pick_device(device), batch_size, precision, extractor_weights)
     endpoint = MetricsEndpoint.parse(metrics, metrics_certificate, trusted_network)
     with endpoint.serving(worker) if endpoint else nullcontext():
         worker.run(trainer, address)

@@ -1,10 +1,10 @@
 """The γ-D-Proj step of Algorithm 1, a task at a time."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from sfbd.model.files import ModelSpec
@@ -16,20 +16,13 @@ from sfbd_services.rpc.codec import decode_images, encode_images
 from sfbd_services.rpc.worker import Worker
 
 
+@dataclass(eq=False)
 class DenoiserWorker(Worker):
-    def __init__(
-        self,
-        device: torch.device,
-        batch_size: int | None = None,
-        precision: str = "auto",
-        compile: bool = False,
-    ) -> None:
-        super().__init__(device, batch_size, precision)
-        self._compile = compile
+    compile: bool = False
 
     def build(self, spec: ModelSpec) -> Model:
         model = super().build(spec)
-        if self._compile:
+        if self.compile:
             model.batch_size = min(model.batch_size, int(self._greeting["task-size"]))
             forward = compiled(model.predictor.forward, self.device)
             model.predictor.forward = _at_one_size(forward, model.batch_size)  # type: ignore[method-assign]

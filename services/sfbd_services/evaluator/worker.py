@@ -1,11 +1,11 @@
 """Generates from the published weights, and compares the result with the run's own images."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from sfbd.measures.copies import copy_rate
 from sfbd.measures.distances import kid
@@ -25,18 +25,12 @@ class _References(NamedTuple):
     features: np.ndarray
 
 
+@dataclass(eq=False)
 class EvaluatorWorker(Worker):
-    def __init__(
-        self,
-        device: torch.device,
-        batch_size: int | None = None,
-        weights: Path | None = None,
-        precision: str = "auto",
-    ) -> None:
-        super().__init__(device, batch_size, precision)
-        self._weights = weights
-        self._extractor: Extractor | None = None
-        self._references: _References | None = None
+    weights: Path | None = None
+    """The extractor's."""
+    _extractor: Extractor | None = None
+    _references: _References | None = None
 
     def open_stream(self, answers: Iterator[EvaluateAnswer]) -> Any:
         self._references = None
@@ -64,7 +58,7 @@ class EvaluatorWorker(Worker):
     def _extractor_called(self, name: str) -> Extractor:
         name = extractor_name(name, self.device)
         if self._extractor is None or self._extractor.name != name:
-            self._extractor = load_extractor(name, self.device, self._weights)
+            self._extractor = load_extractor(name, self.device, self.weights)
         return self._extractor
 
     def _fetch_references(self, extract: Extractor, model: Model) -> _References:

@@ -69,9 +69,7 @@ class _Child:
         if (status := self._process.poll()) is None:
             return None
         if 0 < status <= 128:
-            last = (self._log.read_bytes().decode(errors="replace").splitlines() or ["no output"])[
-                -1
-            ]
+            *_, last = self._log.read_bytes().decode(errors="replace").splitlines() or ["no output"]
             # The worker names its own option, which `sfbd train` calls otherwise.
             cause = last.removeprefix("error: ").replace("--batch-size", "--worker-batch-size")
             raise SfbdError(f"the {self._role} failed: {cause}")

@@ -1,1 +1,1 @@
-"""RUN/report.html: the run's curves and samples, in one file that needs nothing else."""
+"""A run, for people: its status on a terminal, and its curves and samples in RUN/report.html."""

@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 from queue import SimpleQueue
@@ -43,16 +44,17 @@ _REFUSALS = (
 log = logging.getLogger(__name__)
 
 
+@dataclass(eq=False)
 class Worker(Collector, ABC):
     """Answers the trainer's tasks until the run is over, dialling again whenever it must."""
 
-    channel: grpc.Channel
-    connection: Connection
+    device: torch.device
+    batch_size: int | None = None
+    precision: str = "auto"
+    channel: grpc.Channel = field(init=False, repr=False)
+    connection: Connection = field(init=False, repr=False)
 
-    def __init__(
-        self, device: torch.device, batch_size: int | None = None, precision: str = "auto"
-    ) -> None:
-        self.device, self._batch_size, self._precision = device, batch_size, precision
+    def __post_init__(self) -> None:
         self._model: Model | None = None
         self.version: int | None = None
         self._kept_until = 0.0
@@ -74,8 +76,8 @@ class Worker(Collector, ABC):
         """Do what a task of `count` images would, so that a fault shows before the run needs it."""
 
     def build(self, spec: ModelSpec) -> Model:
-        model = Model(spec, self.device, self._precision)
-        model.batch_size = self._batch_size or model.batch_size
+        model = Model(spec, self.device, self.precision)
+        model.batch_size = self.batch_size or model.batch_size
         return model
 
     @property

@@ -72,8 +72,7 @@ class Control:
             if (error := saved.exception()) is None:
                 return True
             if time.monotonic() >= deadline or not isinstance(error, OSError):
-                cause = str(error) or repr(error)
-                raise SfbdError(f"cannot save in {self.state.folder.path}: {cause}") from error
+                raise SfbdError(self.state.folder.cannot_save(error)) from error
             if time.monotonic() >= retry_at:
                 saved, retry_at = self._inbox.save(), time.monotonic() + _RETRY_SECONDS
             return False

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 
-class Snapshot(NamedTuple):
+class Version(NamedTuple):
     weights: dict[str, Tensor]
     ready: torch.cuda.Event | None = None
     """Where in a GPU's queue of work the weights are complete."""
@@ -38,8 +38,8 @@ class Packer:
     def __init__(self) -> None:
         self._stream: torch.cuda.Stream | None = None
 
-    def pack(self, snapshot: Snapshot) -> memoryview:
-        weights, ready = snapshot
+    def pack(self, version: Version) -> memoryview:
+        weights, ready = version
         ends = list(accumulate(map(torch.numel, weights.values()), initial=0))
         places = dict(zip(weights, pairwise(ends), strict=True))
         entries = {

@@ -9,7 +9,7 @@ import torch
 
 from sfbd.model.files import ModelSpec, config_for
 from sfbd_services.trainer.flow.board import Board
-from sfbd_services.trainer.flow.packing import Packer, Snapshot
+from sfbd_services.trainer.flow.packing import Packer, Version
 
 type Weights = dict[str, torch.Tensor]
 
@@ -31,7 +31,7 @@ class Publisher:
     ) -> None:
         self._spec, self._copy_weights, self._boards = spec, copy_weights, boards
         # Replaced, never changed, so that other threads may read it.
-        self._versions: dict[int, Snapshot] = {}
+        self._versions: dict[int, Version] = {}
         self._encoding = threading.Lock()
         self._packer = Packer()
         self._encoded: Encoded | None = None
@@ -45,7 +45,7 @@ class Publisher:
         if step not in self._versions:
             needed = self._needed()
             kept = {version: w for version, w in self._versions.items() if version in needed}
-            self._versions = kept | {step: Snapshot.of(self._copy_weights())}
+            self._versions = kept | {step: Version.of(self._copy_weights())}
 
     def fetch(self, version: int) -> Encoded:
         versions = self._versions
@@ -65,9 +65,8 @@ class Publisher:
     def load_arrays(self, arrays: Iterator[tuple[str, np.ndarray]]) -> None:
         for key, array in arrays:
             version, _, name = key.partition("/")
-            self._versions.setdefault(int(version), Snapshot({})).weights[name] = torch.tensor(
-                array
-            )
+            weights = self._versions.setdefault(int(version), Version({})).weights
+            weights[name] = torch.tensor(array)
 
     def _needed(self) -> set[int]:
         return {version for board in self._boards for version in board.versions_needed()}

@@ -79,6 +79,4 @@ class Journal:
         try:
             yield
         except OSError as error:
-            self._inbox.troubles.report(
-                Trouble.DISK, f"cannot save in {self._folder.path}: {error}"
-            )
+            self._inbox.troubles.report(Trouble.DISK, self._folder.cannot_save(error))

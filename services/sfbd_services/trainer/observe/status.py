@@ -76,9 +76,8 @@ def _work_left(state: State) -> float:
     if not config.has_cache or store.is_filled:
         return left
     in_turn = config.flow.pacing == "exact" and config.flow.lag == 0
-    passes = denoising_passes(config, store.slots, in_turn) - store.filled * passes_of(
-        config.denoise
-    )
+    passes = denoising_passes(config, store.slots, in_turn)
+    passes -= store.filled * passes_of(config.denoise)
     return left + passes / _PASSES_A_STEP / config.train.batch_size
 
 

@@ -57,6 +57,9 @@ class OwnFolder:
             return not os.path.samestat(self._stat, self.path.stat())
         return True
 
+    def cannot_save(self, error: BaseException) -> str:
+        return f"cannot save in {self.path}: {str(error) or repr(error)}"
+
     def record(self, event: str, **fields: Any) -> None:
         """Add a line to metrics.jsonl."""
         line = json.dumps({"event": event, "time": round(time.time(), 3), **fields}) + "\n"

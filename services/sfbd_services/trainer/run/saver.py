@@ -74,9 +74,7 @@ class Saver:
                     request.set_exception(error)
                 if not isinstance(error, OSError):
                     raise
-                self._inbox.troubles.report(
-                    Trouble.DISK, f"cannot save in {self._folder.path}: {error}"
-                )
+                self._inbox.troubles.report(Trouble.DISK, self._folder.cannot_save(error))
             else:
                 self._inbox.troubles.over(Trouble.DISK)
                 self._next_time = time.monotonic() + pause
