@@ -19,20 +19,22 @@ class _Dismissed(Exception):
 @contextmanager
 def working(worker: Any, run: Path, address: str | None = None) -> Iterator[Future[None]]:
     """A real denoiser or evaluator as a thread, for a run that is already serving."""
-    dismissed, open_stream = threading.Event(), worker.open_stream
+    dismissed, streams, open_stream = threading.Event(), [], worker.open_stream
 
     def open_unless_dismissed(answers: Iterator[Any]) -> Any:
         if dismissed.is_set():
             raise _Dismissed
-        return open_stream(answers)
+        streams.append(open_stream(answers))
+        return streams[-1]
 
     def work() -> None:
-        with suppress(_Dismissed, ValueError):  # A call on a closed channel is a ValueError.
+        with suppress(_Dismissed):
             worker.run(run / WORKER_FILE, address)
 
     def has_left() -> bool:
-        if hasattr(worker, "channel"):
-            worker.channel.close()
+        # Its channel stays open: gRPC crashes if a stub is made on a closed one.
+        for stream in streams[-1:]:
+            stream.cancel()
         return job.done()
 
     worker.open_stream = open_unless_dismissed
