@@ -1,0 +1,1 @@
+"""`--epsilon`: differential privacy for each person. docs/epsilon.md has the argument."""
