@@ -21,7 +21,11 @@ x-job: &job
   <<: *sfbd
   working_dir: /data${SFBD_DATA:+-own} # /data holds the demo.
 x-given: &given {type: bind, read_only: true, bind: {create_host_path: false}}
-x-data: &data {<<: *given, source: "${SFBD_DATA:-/dev/null}", target: /data-own}
+x-data: &data
+  <<: *given
+  source: ${SFBD_DATA:-/dev/null}
+  target: /data-own
+  read_only: ${SFBD_DATA_READ_ONLY:-true} # --epsilon records what it spends in the dataset.
 x-config: &config {<<: *given, source: "${SFBD_CONFIG:-/dev/null}", target: /config.toml}
 x-init: &init {<<: *given, source: "${SFBD_INIT:-/dev/null}", target: /init-model}
 

@@ -21,6 +21,9 @@ SolverName = Literal["heun", "heun-slope", "euler", "multistep", "multistep-sde"
 Method = Literal["online", "sfbd", "ambient", "consistency", "clean"]
 Symmetry = Literal["none", "mirror", "turns"]
 
+DELTA = 1e-7
+"""It is the same for every run, since one that followed the number of people would tell it."""
+
 
 class Section(BaseModel):
     model_config = ConfigDict(
@@ -214,6 +217,14 @@ class Privacy(Section):
     """People who are never trained on, against whom membership is measured."""
     limit: Annotated[float, Field(ge=0.5, le=1)] = 0.6
     """The membership AUC at which the run ends and keeps its last model. 1 lifts the limit."""
+    epsilon: Annotated[float, Field(ge=0.05, le=50)] | None = None
+    """`--epsilon`: the ε of differential privacy for each person, in place of that test."""
+    delta: Annotated[float, Field(ge=1e-10, le=1e-3)] | None = None
+    """`--delta`: its δ, by default 1e-7, which suits up to a million people."""
+    stand_ins: Annotated[int, Field(ge=100, le=1_000_000)] | None = None
+    """The images that are drawn for such a run to train on: 20,000, or fewer large ones."""
+    public_range: bool = False
+    """Tells `--epsilon` that no private image decided which values are black and white."""
 
 
 class Checkpoints(Section):

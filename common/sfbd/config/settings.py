@@ -25,6 +25,8 @@ _SHORTCUTS = {
     "time": "train.seconds",
     "pretrain_steps": "train.pretrain_steps",
     "batch_size": "train.batch_size",
+    "epsilon": "privacy.epsilon",
+    "delta": "privacy.delta",
 }
 
 

@@ -65,7 +65,7 @@ def fit_drawer(curator: Curator, public: Public, conditional: bool, count: int) 
     """Spends all of `QUERIES`. Torch's generator draws only what may be known."""
     named, others = curator.count_classes("classes", conditional)
     # A count that noise could explain is taken as nobody.
-    others = others if others > 3 * curator.deviation("classes") else float(not named)
+    others = others * (others > 3 * curator.deviation("classes")) if named else 1.0
     classes, people = tuple(named), torch.tensor([*named.values(), others])
 
     clean, labels = torch.from_numpy(public.clean), encode(public.names, classes)
@@ -75,7 +75,7 @@ def fit_drawer(curator: Curator, public: Public, conditional: bool, count: int) 
     curator.replace_rows(coarse)
     noise = public.noise_levels[0] ** 2 / averaged
     drawer = Drawer(public, classes, people, fit_transports(curator, [*sources, anything], noise))
-    if len(classes) < 2:
+    if not classes:
         return drawer
 
     even = Drawer(public, classes, (people > 0).float(), drawer.transports)

@@ -1,6 +1,7 @@
 """What a run may ask of the private images, what that costs, and each dataset's record of it."""
 
 import fcntl
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import IO, Any
 from pydantic import BaseModel, ValidationError
 
 from sfbd.errors import SfbdError
+from sfbd.model.record import Total
 
 LEDGER = "spent.jsonl"
 """In a dataset's folder: a line for each run."""
@@ -30,9 +32,11 @@ class Query(BaseModel, frozen=True):
 class Spending(BaseModel, frozen=True):
     """All of one run's queries. They are fixed before any image is read."""
 
+    epsilon: float
+    delta: float
     queries: dict[str, Query]
     naming: float
-    """The chance of naming a class that only one person has. It is part of δ."""
+    """The chance of naming a class that only one person has. It is part of `delta`."""
 
 
 def calibrated(relative: Mapping[str, Query], epsilon: float, delta: float) -> Spending:
@@ -51,14 +55,16 @@ def calibrated(relative: Mapping[str, Query], epsilon: float, delta: float) -> S
         dp_accounting.LowerEndpointAndGuess(0.9 * guess, 1.1 * guess),
         tol=guess / 1000,
     )
-    return Spending(queries=scaled(factor), naming=naming)
+    return Spending(epsilon=epsilon, delta=delta, queries=scaled(factor), naming=naming)
 
 
-def epsilon_of(runs: Sequence[Spending], delta: float, about: float) -> float:
-    """Of `runs` together. It errs upwards, by about a thousandth of `about`."""
+def total(runs: Sequence[Spending]) -> Total:
+    """Of `runs` together, rounded up."""
     event = _event(query for run in runs for query in run.queries.values())
-    left = delta - sum(run.naming for run in runs)
-    return float(_accountant(about).compose(event).get_epsilon(left))
+    accountant = _accountant(max(run.epsilon for run in runs)).compose(event)
+    epsilon = accountant.get_epsilon(sum(run.delta - run.naming for run in runs))
+    delta = sum(run.delta for run in runs)
+    return Total(epsilon=math.ceil(100 * epsilon) / 100, delta=delta, runs=len(runs))
 
 
 def earlier(dataset: Path) -> list[Spending]:

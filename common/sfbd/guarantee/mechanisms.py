@@ -63,6 +63,7 @@ class Curator:
         *counts, rest = noised(torch.tensor([*map(people.get, found), unlabelled]), deviation)
         least = 1 + deviation * (_GRID - NormalDist().inv_cdf(self._spending.naming))
         named = {n: float(count) for n, count in zip(found, counts, strict=True) if count > least}
+        named = named if len(named) > 1 else {}  # As in a dataset, one class alone is none.
         for dataset in self._datasets:
             labels = encode(_names(dataset, conditional).tolist(), tuple(named))
             self._labels.append(np.where(labels < 0, len(named), labels).astype(np.int64))

@@ -8,7 +8,9 @@ import numpy as np
 
 from sfbd.data.dataset import PIXEL_TYPE, Dataset
 from sfbd.errors import SfbdError
+from sfbd.model.record import Verdict
 from sfbd.sources.scales import Range
+from sfbd.training.warm_start import read_start
 
 
 @dataclass(frozen=True)
@@ -58,3 +60,13 @@ def check_public(dataset: Dataset, public_range: bool) -> None:
             "decided. If that came from --range, or is the instrument's whoever is imaged, "
             "say so with --set privacy.public_range=true"
         )
+
+
+def check_start(name: str, datasets: Sequence[Dataset]) -> None:
+    """As far as the model's own record tells."""
+    start = read_start(name, datasets[0].shape)
+    ours = {dataset.fingerprint for dataset in datasets}
+    guaranteed = any(ancestor.verdict == Verdict.GUARANTEED for ancestor in start.ancestors)
+    if guaranteed or ours.intersection(start.datasets):
+        cause = "spent an ε of its own" if guaranteed else "was trained on these private images"
+        raise SfbdError(f"--epsilon takes the model of --init as public, and {name} {cause}")

@@ -15,14 +15,14 @@ type Features = Callable[[Tensor], Tensor]
 STEPS, RATE = 300, 0.25
 _BOUND = 0.5
 """On a row's gradient. Features have norm 1, so it clips those that are more than a third wrong."""
-_WANDER = 3.0
+_WANDER = 1.5
 """How far all the steps' noise alone would move a weight. It sets the learning rate."""
 _MOMENTUM, _FASTEST = 0.9, 1000.0
 _FILTERS, _PATCH, _GRID, _RINGS = 64, 5, 7, 5
 _PATCH_AXES, _DEEP_AXES = 512, 128
 _SURVEYED, _PATCHES, _BATCH = 2500, 20_000, 128
-_WARM = 20
-_DEEP = 0.7
+_FIRST_STEPS, _FIRST_RATE = 20, 20.0
+"""On the draws' own labels, which are what is left if the budget teaches nothing."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class Teacher:
 
 def learn_features(images: Tensor, noisy: Tensor, labels: Tensor) -> Features:
     """From coarse draws in random order: local patterns, and a small network's last layers."""
-    blocks = [(_patterns(images), _PATCH_AXES, 1.0), (_deep(noisy, labels), _DEEP_AXES, _DEEP)]
-    parts = [(_whitened(block, noisy[:_SURVEYED], axes), gain) for block, axes, gain in blocks]
+    patterns = _whitened(_patterns(images), noisy[:_SURVEYED], _PATCH_AXES)
+    deep = _whitened(_deep(noisy, labels), noisy[:_SURVEYED], _DEEP_AXES)
 
     def features(images: Tensor) -> Tensor:
-        joined = torch.cat([gain * part(images) for part, gain in parts], 1)
+        joined = torch.cat([patterns(images), deep(images)], 1)
         return F.normalize(F.pad(joined, (0, 1), value=0.2))
 
     return features
@@ -51,9 +51,9 @@ def fit_weights(curator: Curator, people: Tensor, features: Tensor, labels: Tens
     """Noisy gradient descent, from a fit to the draws. `people` is each class's noisy count."""
     classes = len(people)
     weights = torch.zeros(features.shape[1], classes)
-    for _ in range(_WARM):
+    for _ in range(_FIRST_STEPS):
         wrong = (features @ weights).softmax(1) - F.one_hot(labels, classes)
-        weights -= 20 * features.T @ wrong / len(labels)
+        weights -= _FIRST_RATE * features.T @ wrong / len(labels)
 
     def gradient(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         wrong = (rows @ weights + people.log()).softmax(1)
@@ -99,8 +99,9 @@ def _patterns(images: Tensor) -> Features:
 
 
 def _deep(noisy: Tensor, labels: Tensor) -> Features:
-    """Averaged in rings about the centre, so that a class is known however it is turned."""
-    network = train_classifier(noisy.numpy(), labels.numpy(), len(labels) // 20).network
+    """Learnt on turned images and averaged in rings: the patterns already tell the sides."""
+    steps = len(labels) // 20
+    network = train_classifier(noisy.numpy(), labels.numpy(), steps, symmetry="turns").network
     assert isinstance(network, torch.nn.Sequential) and not network.training
     network.requires_grad_(False)
     places = torch.arange(8) - 3.5

@@ -35,8 +35,9 @@ def warped(images: Tensor) -> Tensor:
 
 def tinted(images: Tensor) -> Tensor:
     count, channels = images.shape[:2]
-    gain, offset = torch.randn(count, 1, 1, 1), 0.4 * torch.randn(count, channels, 1, 1)
-    return (images + _TINT * (gain * images + offset)).clamp(-1, 1)
+    gain, offset = torch.randn(2, count, 1, 1, 1)
+    cast = torch.randn(count, channels, 1, 1)
+    return (images + _TINT * (gain * images + offset / 3 + cast / 6)).clamp(-1, 1)
 
 
 def clouds(count: int, shape: tuple[int, int, int]) -> Tensor:

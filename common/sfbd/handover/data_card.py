@@ -3,8 +3,9 @@
 from collections import Counter
 from importlib.metadata import version
 
-from sfbd.model.card import as_text, privacy_facts, table
+from sfbd.model.card import as_text, guaranteed, privacy_facts, table
 from sfbd.model.files import ModelSpec
+from sfbd.model.record import Record
 from sfbd.output.images import Contents
 from sfbd.privacy.summary import Audit, about, tested
 from sfbd.quality.utility import TITLES, Utility
@@ -12,18 +13,14 @@ from sfbd.quality.utility import TITLES, Utility
 _MOST_CLASSES_NAMED = 200
 
 
-def data_card(
-    spec: ModelSpec, contents: Contents, seed: int, audit: Audit, utility: list[Utility]
-) -> str:
-    assert audit.record
+def data_card(spec: ModelSpec, contents: Contents, seed: int, evidence: str) -> str:
+    """`evidence` is `audited` or `proven`."""
     channels, height, width = spec.shape
     facts = {
         "Images": f"{len(contents.labels):,}, {height} x {width}, "
         + ("grey" if channels == 1 else "colour"),
         "Drawn by": f"`model/`, with seed {seed}, in sfbd {version('sfbd')}",
     }
-    findings = "\n".join(f"- {line}" for line in (*audit.reasons, *tested(audit)))
-    scores = "\n".join(map(_scores, utility)) or "Not scored, since the set has no classes.\n"
     return f"""---
 tags: [synthetic, image]
 ---
@@ -43,9 +40,21 @@ from datasets import load_dataset
 images = load_dataset("imagefolder", data_dir="THIS_FOLDER/images", split="train")
 ```
 
-`sha256sum --check SHA256SUMS` shows that the files are those that were tested.
+`sha256sum --check SHA256SUMS` shows that the files are those that were released.
 
-## Use
+{evidence}"""
+
+
+def proven(record: Record) -> str:
+    assert record.guarantee
+    return f"## Privacy\n\n{guaranteed(record.guarantee)}\n{table(privacy_facts(record))}\n"
+
+
+def audited(audit: Audit, utility: list[Utility]) -> str:
+    assert audit.record
+    findings = "\n".join(f"- {line}" for line in (*audit.reasons, *tested(audit)))
+    scores = "\n".join(map(_scores, utility)) or "Not scored, since the set has no classes.\n"
+    return f"""## Use
 
 {scores}
 ## Privacy

@@ -11,9 +11,10 @@ import numpy as np
 from sfbd.data.dataset import Dataset, open_dataset
 from sfbd.data.pool import Pool
 from sfbd.errors import SfbdError
-from sfbd.handover.data_card import data_card
+from sfbd.handover.data_card import audited, data_card, proven
 from sfbd.limits import FEWEST_OF_A_CLASS, MAX_IMAGES
 from sfbd.model.files import ModelFiles
+from sfbd.model.record import Guarantee
 from sfbd.model.trained import Model, load
 from sfbd.output.images import Contents, write_images
 from sfbd.output.staging import check_outside_models, new_output
@@ -34,9 +35,11 @@ _CARD = "README.md"
 class Release:
     out: str | None
     """The folder. None unless the audit gave a pass: nothing was written then."""
-    audit: Audit
+    audit: Audit | None
+    """None for a model with a guarantee."""
     utility: list[Utility]
     """On each control. Empty without a pass, or for a model with no classes."""
+    guarantee: Guarantee | None = None
 
 
 class _Withheld(Exception):
@@ -47,8 +50,8 @@ def release(
     model: PathLike,
     out: PathLike,
     *,
-    originals: SourceLike | list[SourceLike],
-    control: SourceLike | list[SourceLike],
+    originals: SourceLike | list[SourceLike] | None = None,
+    control: SourceLike | list[SourceLike] | None = None,
     per_class: int | None = None,
     count: int | None = None,
     dataset: PathLike | list[PathLike] | None = None,
@@ -58,23 +61,41 @@ def release(
 ) -> Release:
     """Write `per_class` images of each class, or `count` in all, to the new folder `out`.
 
-    `originals`, `control` and `dataset` are those of `audit`.
+    `originals`, `control` and `dataset` are those of `audit`. A model with a guarantee needs none:
+    its ε would cover neither an audit's figures nor a choice that followed from them.
     """
     folder, out = Path(model).expanduser(), Path(out).expanduser()
     check_outside_models(out)
     loaded = load(folder, device)
-    datasets = _datasets(folder, loaded, listed(dataset), listed(originals), listed(control))
-    sites = pair(datasets, listed(originals), listed(control))
-    _check_outside(out, *listed(originals), *listed(control), *(d.path for d in datasets))
     labels, indices = _wanted(loaded, per_class, count, seed)
     contents = Contents(indices, labels, loaded.classes, in_class_folders=bool(per_class))
+    _check_outside(out, *listed(originals), *listed(control))
 
-    with suppress(_Withheld), new_output(out, folder=True) as staged:
+    def draw(staged: Path) -> tuple[Path, Path]:
         copy, images = _copy_model(folder, staged / "model"), staged / "images"
         write_images(images, _drawn(load(copy, device), contents, seed, progress), contents)
+        return copy, images
+
+    def seal(staged: Path, evidence: str) -> None:
+        (staged / _CARD).write_text(data_card(loaded.spec, contents, seed, evidence), "utf-8")
+        (staged / "SHA256SUMS").write_text(_checksums(staged), "utf-8")
+
+    if (record := loaded.spec.privacy) and record.guarantee:
+        with new_output(out, folder=True) as staged:
+            draw(staged)
+            seal(staged, proven(record))
+        return Release(str(out), None, [], record.guarantee)
+
+    datasets = _datasets(folder, loaded, listed(dataset), listed(originals), listed(control))
+    sites = pair(datasets, listed(originals), listed(control))
+    _check_outside(out, *(d.path for d in datasets))
+    if len(labels) < FEWEST_SAMPLES:
+        raise SfbdError(f"the audit needs {FEWEST_SAMPLES} images or more, not {len(labels)}")
+    with suppress(_Withheld), new_output(out, folder=True) as staged:
+        copy, images = draw(staged)
         found = audit(
             copy,
-            originals,
+            listed(originals),
             control=control,
             dataset=[data.path for data in datasets],
             samples=images,
@@ -96,8 +117,7 @@ def release(
             if site.control is not None and len(loaded.classes) > 1
         ]
         (staged / "report.html").write_text(render_report(found), "utf-8")
-        (staged / _CARD).write_text(data_card(loaded.spec, contents, seed, found, utility), "utf-8")
-        (staged / "SHA256SUMS").write_text(_checksums(staged), "utf-8")
+        seal(staged, audited(found, utility))
     return (
         Release(str(out), found, utility) if found.verdict == "pass" else Release(None, found, [])
     )
@@ -145,8 +165,6 @@ def _wanted(
         labels, indices = model.labels(count, seed), np.arange(count)
     else:
         raise SfbdError(f"give either --per-class N, or --count N of at most {MAX_IMAGES:,}")
-    if len(labels) < FEWEST_SAMPLES:
-        raise SfbdError(f"the audit needs {FEWEST_SAMPLES} images or more, not {len(labels)}")
     return labels, indices
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
 from sfbd.model.files import ModelSpec
-from sfbd.model.record import Record, Verdict
+from sfbd.model.record import Guarantee, Record, Verdict
 from sfbd.text import printable
 
 _METHODS = {
@@ -26,6 +26,21 @@ _STALE_ROWS = re.compile(
     re.MULTILINE,
 )
 _CLASS_ROW = re.compile(r"^(\| \d+ \| .* \| )[\d,]+ \|", re.MULTILINE)
+_TESTED = """\
+Counts are rounded, and σ is on the pixel scale [-1, 1]. `config.json` holds the verdict too, under
+one checksum with the weights.
+
+The membership test asks how well these weights tell the people that they were trained on from
+others who were held out. An AUC of 0.5 is chance. A pass is evidence, and no proof.
+
+Training on noisy copies is not differential privacy. This model may reproduce clean images, and
+may reveal what the noise did not hide of the private ones. The owner of the originals can test it
+further with `sfbd audit`.
+"""
+_STAND_INS = """
+It was trained on stand-ins, which were drawn from noised statistics of the private images. The
+counts here are theirs. `config.json` holds the guarantee too, under one checksum with the weights.
+"""
 ONNX_SAMPLING = """\
 import json, numpy as np, onnxruntime
 
@@ -54,6 +69,7 @@ def model_card(
 ) -> str:
     """`figures` are the newest evaluation's, named as in the status."""
     assert spec.privacy
+    guarantee = spec.privacy.guarantee
     rows = privacy_facts(spec.privacy) | _facts(config, pool, step)
     rows |= {"Trained on": sources} | _evaluation(figures)
     rows["SHA-256 of these weights"] = hashlib.sha256(weights).hexdigest()
@@ -69,16 +85,7 @@ tags: [diffusion]
 
 {_END}
 
-Counts are rounded, and σ is on the pixel scale [-1, 1]. `config.json` holds the verdict too, under
-one checksum with the weights.
-
-The membership test asks how well these weights tell the people that they were trained on from
-others who were held out. An AUC of 0.5 is chance. A pass is evidence, and no proof.
-
-Training on noisy copies is not differential privacy. This model may reproduce clean images, and
-may reveal what the noise did not hide of the private ones. The owner of the originals can test it
-further with `sfbd audit`.
-{_classes(spec)}
+{guaranteed(guarantee) + _STAND_INS if guarantee else _TESTED}{_classes(spec)}
 ## Sampling
 
 Install sfbd from a copy of its source, with Python 3.14 or later. It needs no GPU.
@@ -115,7 +122,30 @@ def with_facts_of(card: str, edited: str) -> str:
     return edited[: old.start()] + "\n".join([facts[0], *own]) + edited[old.end() :]
 
 
+def guaranteed(guarantee: Guarantee) -> str:
+    return f"""{guarantee.meaning}
+
+That covers the model and all that is sampled from it. It does not cover the clean images, which the
+model may reproduce, or any model that it started from. Other uses of the same images add to it.
+"""
+
+
 def privacy_facts(record: Record) -> dict[str, str]:
+    facts = _guarantee_facts(record.guarantee) if record.guarantee else _test_facts(record)
+    for number, ancestor in enumerate(record.ancestors, 1):
+        verdict = ancestor.verdict or "its own training images were not tested"
+        facts[f"Ancestor {number}"] = f"{as_text(ancestor.origin, 200)}: {verdict}"
+    return facts
+
+
+def _guarantee_facts(guarantee: Guarantee) -> dict[str, str]:
+    facts = {"Differential privacy": str(guarantee), "Its unit": guarantee.unit}
+    if guarantee.total.runs > 1:
+        facts["With earlier runs"] = str(guarantee.total)
+    return facts
+
+
+def _test_facts(record: Record) -> dict[str, str]:
     facts = {"Membership": f"{record.figure}: " * bool(record.figure) + record.verdict}
     if record.verdict == Verdict.FAIL:
         facts["Run"] = "**Failed.** These earlier weights had not passed: do not share them."
@@ -130,9 +160,6 @@ def privacy_facts(record: Record) -> dict[str, str]:
             f"About {site.images:,} images{people}, at σ = {site.sigma:g}"
             + f": {site.figure}" * bool(site.figure)
         )
-    for number, ancestor in enumerate(record.ancestors, 1):
-        verdict = ancestor.verdict or "its own training images were not tested"
-        facts[f"Ancestor {number}"] = f"{as_text(ancestor.origin, 200)}: {verdict}"
     return facts
 
 

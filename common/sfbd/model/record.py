@@ -1,4 +1,4 @@
-"""What the run's membership test said of some weights. It is stored under their checksum."""
+"""A run's membership test of some weights, or its guarantee. It is stored under their checksum."""
 
 from enum import StrEnum
 from typing import Self
@@ -10,6 +10,7 @@ class Verdict(StrEnum):
     """From the best to the worst."""
 
     CLEAN_ONLY = "trained on the clean images alone"
+    GUARANTEED = "bounded by differential privacy"
     PASS = "pass"
     PARTIAL = "pass for this run's own training"
     """The model of `--init` may have been trained on the people who are held out here."""
@@ -57,6 +58,45 @@ class Ancestor(Section):
     """None for a foreign model, whose images are not ours to test."""
 
 
+class Total(Section):
+    """What the runs on one dataset have spent together."""
+
+    epsilon: float
+    delta: float
+    runs: Natural
+
+    def __str__(self) -> str:
+        runs = f"{self.runs} run{'s' * (self.runs > 1)}"
+        return f"ε = {self.epsilon:g} at δ = {self.delta:.3g}, in {runs}"
+
+
+class Guarantee(Section):
+    """Differential privacy, for adding or removing one person."""
+
+    epsilon: float
+    delta: float
+    knows_people: bool
+    """False if some dataset does not say whose each image is."""
+    total: Total
+    """With the earlier runs, on the dataset that had spent most."""
+
+    def __str__(self) -> str:
+        return f"ε = {self.epsilon:g} and δ = {self.delta:g}"
+
+    @property
+    def unit(self) -> str:
+        if self.knows_people:
+            return "one person of one dataset, with all their images"
+        return "one image, unless its dataset says which others are of the same person"
+
+    @property
+    def meaning(self) -> str:
+        return (
+            f"This model is differentially private, with {self}: adding or removing {self.unit}, "
+            f"changes the chance of any result by a factor of at most e^{self.epsilon:g}, plus δ."
+        )
+
+
 class Record(Section):
     verdict: Verdict
     """Never better than an ancestor's."""
@@ -70,6 +110,8 @@ class Record(Section):
     by_person: bool = True
     run_failed: bool = False
     """Whether later weights of the run failed the test."""
+    guarantee: Guarantee | None = None
+    """With one there is no test, and no site is described."""
 
     def after_failure(self) -> Self:
         """A doubt about these weights now counts against them."""

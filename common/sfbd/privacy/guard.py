@@ -77,7 +77,8 @@ def check_testable(config: Config, pool: Pool) -> None:
         remedy = f", or {FEW_CLEAN} clean images, with which {FEWEST_PEOPLE} are enough" * alone
         raise SfbdError(
             f"these are the images of {pool.people:,} people, and a model of under "
-            f"{fewest} is likely to give them away: add more people{remedy}. {_LIFT}"
+            f"{fewest} is likely to give them away: add more people{remedy}, "
+            f"or bound the leak with --epsilon. {_LIFT}"
         )
     counts = zip(pool.site_people, apportion(config.privacy.unseen, pool.site_people), strict=True)
     for dataset, (people, unseen) in zip(pool.datasets, counts, strict=True):

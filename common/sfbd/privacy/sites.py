@@ -61,6 +61,8 @@ def find_datasets(
 
 def check_trained_on(spec: ModelSpec, datasets: Sequence[Dataset]) -> None:
     """The people of any other dataset would show no leak, whatever the model gives away."""
+    if spec.privacy and spec.privacy.guarantee:  # It may not name its datasets.
+        return
     for dataset in datasets:
         if spec.privacy and all(x.fingerprint != dataset.fingerprint for x in spec.privacy.sites):
             raise SfbdError(

@@ -15,7 +15,7 @@ from sfbd.training.resolve import FOLLOW_THE_LENGTH, Machine, resolve
 
 FIXED_FOR_A_RUN = (
     *("preset", "method", "init", "conditional", "network.", "scale."),
-    *("train.optimizer", "privacy.unseen"),
+    *("train.optimizer", "privacy.unseen", "privacy.stand_ins"),
 )
 
 _FILL = 0.2

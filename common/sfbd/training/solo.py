@@ -8,6 +8,7 @@ import torch
 
 from sfbd.config.schema import Config
 from sfbd.data.pool import Pool
+from sfbd.errors import SfbdError
 from sfbd.flow.schedule import Refresh, Rounds, Schedule
 from sfbd.model.files import ModelSpec
 from sfbd.model.trained import Model
@@ -55,6 +56,8 @@ class LocalFlow:
 
 def train_solo(config: Config, pool: Pool, device: torch.device) -> Model:
     """The averaged model, in memory. It takes no membership test, so it is not for sharing."""
+    if config.privacy.epsilon:
+        raise SfbdError("train_solo gives no guarantee: privacy.epsilon needs sfbd_services.train")
     pool = pool.arranged(conditional=config.conditional, unseen=config.privacy.unseen)
     spec, train = ModelSpec.of(config, pool), config.train
     start = read_start(config.init, pool.shape) if config.init else None

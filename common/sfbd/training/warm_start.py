@@ -24,6 +24,8 @@ class Start:
     weights: dict[str, Tensor]
     ancestors: tuple[Ancestor, ...]
     classes: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+    """The fingerprints of those that it was trained on."""
 
     def weights_for(self, classes: dict[str, int]) -> dict[str, Tensor]:
         """Classes are matched by name, and a new one starts as "no class"."""
@@ -64,7 +66,8 @@ def read_start(name: str, shape: tuple[int, int, int]) -> Start:
     settings = flatten(spec.model_dump(mode="json", include={"network", "scale", "sample"}))
     tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
     ancestors = parent, *(spec.privacy.ancestors if spec.privacy else ())
-    return Start(settings, tensors, ancestors, tuple(spec.classes))
+    datasets = tuple(site.fingerprint for site in spec.privacy.sites) if spec.privacy else ()
+    return Start(settings, tensors, ancestors, tuple(spec.classes), datasets)
 
 
 def unrecorded(config: Config) -> tuple[Ancestor, ...]:

@@ -40,7 +40,7 @@ Weights = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model, such as RUN/model.")]
 Originals = Annotated[
-    list[str], typer.Option(metavar="SOURCE", help=f"The private images. {SOURCE_HELP}")
+    list[str] | None, typer.Option(metavar="SOURCE", help=f"The private images. {SOURCE_HELP}")
 ]
 Control = Annotated[
     list[str] | None,

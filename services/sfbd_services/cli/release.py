@@ -17,9 +17,9 @@ app = typer.Typer()
 def release(
     context: typer.Context,
     model: options.ModelArgument,
-    originals: options.Originals,
-    control: options.Control,
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, to be shared.")],
+    originals: options.Originals = None,
+    control: options.Control = None,
     per_class: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="So many images of each class.")
     ] = None,
@@ -33,13 +33,23 @@ def release(
 ) -> None:
     """Sample, audit and score a set of images, and write it to DIR if it passes.
 
-    Exits with 0 for a pass, 3 for a leak and 4 for no verdict.
+    Exits with 0 for a pass, 3 for a leak and 4 for no verdict. A model that was trained under
+    --epsilon is released on its guarantee, and needs no originals.
     """
     from sfbd.handover import releasing
     from sfbd.quality import summary
 
     with progress_bar() as progress:
         result = releasing.release(**options.keywords(context), progress=progress)
+    if not result.audit:
+        assert result.guarantee
+        lines = [
+            result.guarantee.meaning,
+            "No real image was read. For your own eyes, use `sfbd audit` and `sfbd evaluate`.",
+            f"wrote {out}: share the whole folder",
+        ]
+        print(as_json_text(result) if as_json else "\n\n".join(lines))
+        return
     parts = [
         describe(result.audit, None, None),
         *("\n".join(summary.describe(utility)) for utility in result.utility),

@@ -62,6 +62,12 @@ def train(
     init: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Start from our model, or a diffusers one.")
     ] = None,
+    epsilon: Annotated[
+        float | None, typer.Option(metavar="E", help="Differential privacy, for each person.")
+    ] = None,
+    delta: Annotated[
+        float | None, typer.Option(metavar="D", help="Goes with --epsilon. By default 1e-7.")
+    ] = None,
     device: options.Device = None,
     worker_batch_size: Annotated[
         int | None,
@@ -116,6 +122,8 @@ def train(
         pretrain_steps=pretrain_steps,
         batch_size=batch_size,
         init=init,
+        epsilon=epsilon,
+        delta=delta,
     )
     if dry_run:
         return _print_plan(datasets, out, asked, device, alone)
@@ -130,7 +138,9 @@ def train(
 
     companions: list[Companion] = [show_progress]
     if endpoint:
-        companions.insert(0, lambda run: endpoint.serving(TrainerMetrics(run.config, run.status)))
+        companions.insert(
+            0, lambda run: endpoint.serving(TrainerMetrics(run.config, run.status, run.guarantee))
+        )
     wait = _REDIS_START_SECONDS if alone else 0
     hosting = Hosting(
         device=device,
@@ -183,6 +193,7 @@ def _print_plan(
     from sfbd.training.request import Measure
     from sfbd.training.resolve import Machine
     from sfbd_services.trainer.ranks import Ranks
+    from sfbd_services.trainer.run.cover import check_cover, open_cover
     from sfbd_services.trainer.run.job import open_pool, plan_job
     from sfbd_services.trainer.run.run_folder import RunFolder
 
@@ -190,6 +201,12 @@ def _print_plan(
         raise SfbdError("--time is measured on the GPU, and this machine has none: give --steps")
 
     pool = open_pool(datasets)
+    if unspent := check_cover(pool, out, asked):
+        print(*(line for line in toml_lines(unspent) if line.split()[0] in asked), sep="\n")
+        print("# The rest is fitted to the stand-ins, which only a real run may draw.")
+        return
+    if cover := open_cover(pool, out, asked):
+        pool, asked = cover.pool, cover.asked
     measure: Measure
     if device and device != "cpu" and not torch.cuda.device_count():
         named_gpu(device)

@@ -42,6 +42,8 @@ def train(
     pretrain_steps: int | None = None,
     batch_size: int | None = None,
     init: PathLike | None = None,
+    epsilon: float | None = None,
+    delta: float | None = None,
     redis: str | None = None,
     device: str | None = None,
     worker_batch_size: int | None = None,
@@ -64,6 +66,8 @@ def train(
         pretrain_steps=pretrain_steps,
         batch_size=batch_size,
         init=init and str(init),
+        epsilon=epsilon,
+        delta=delta,
     )
     paths = [datasets] if isinstance(datasets, str | os.PathLike) else datasets
     hosting = Hosting(

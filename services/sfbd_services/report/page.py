@@ -36,7 +36,7 @@ def page(
     history: History,
     preview: Callable[[int], Place],
     settings: Iterable[str],
-    sources: str,
+    about: Iterable[str],
 ) -> str:
     """`preview` gives the file of the samples that were generated at a step."""
     live = not Phase(status["phase"]).has_ended
@@ -64,7 +64,7 @@ def page(
         f'<progress value="{status["step"]}" max="{status["steps"]}"></progress>',
         f"<p><b>{escape(headline(status))}</b>",
         *(f"<p>{escape(line)}" for line in figures(status)),
-        f"<p>It trains on {escape(sources)}.",
+        *(f"<p>{escape(line)}" for line in about),
         *(f'<p class="advice">{escape(advice)}' for advice in status["advice"]),
         "<h2>Generated samples</h2>",
         f'<div class="samples">{samples or "<p>None so far: they come with evaluations."}</div>',

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sfbd.config.schema import Config
+from sfbd.model.record import Guarantee
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.addresses import Address
 from sfbd_services.cache.redis_server import RedisServer
@@ -27,6 +28,7 @@ class Running:
     connection: Connection
     """For a worker on this machine."""
     logs: Place
+    guarantee: Guarantee | None
 
 
 type Companion = Callable[[Running], AbstractContextManager[Any]]

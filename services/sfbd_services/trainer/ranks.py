@@ -35,14 +35,13 @@ class Ranks(Team):
     def barrier(self) -> None:
         self.highest(0)
 
-    def share_text(self, text: str) -> str:
-        """Rank 0's `text`. The others pass an empty one."""
+    def share(self, content: bytes = b"") -> bytes:
+        """Rank 0's `content`. The others pass none."""
         if self.size == 1:
-            return text
-        data = bytearray(text.encode())
-        data = data.ljust(self.highest(len(data)))
+            return content
+        data = bytearray(content).ljust(self.highest(len(content)))
         dist.broadcast(torch.frombuffer(data, dtype=torch.uint8), 0, self.parking)
-        return data.decode()
+        return bytes(data)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,6 +40,13 @@ from sfbd_services.trainer.lockstep import Lockstep
 from sfbd_services.trainer.observe.journal import Journal
 from sfbd_services.trainer.ranks import Ranks, join_ranks
 from sfbd_services.trainer.run.checkpoint import set_aside_later
+from sfbd_services.trainer.run.cover import (
+    check_cover,
+    open_cover,
+    receive_stand_ins,
+    send_stand_ins,
+    spend,
+)
 from sfbd_services.trainer.run.job import Job, open_pool, plan_job, rebuild_job
 from sfbd_services.trainer.run.overrides import Overrides
 from sfbd_services.trainer.run.run_folder import OwnFolder, RunFolder
@@ -62,6 +70,12 @@ def run_trainer(
         folder.check_usable()
         # A job that is refused leaves no folder behind.
         own = stack.enter_context(folder.locked()) if out.exists() else None
+        if unspent := check_cover(pool, out, asked):
+            own = own or stack.enter_context(folder.locked())
+            own.check_no_model()
+            spend(pool, out, unspent)
+        if cover := open_cover(pool, out, asked):
+            pool, asked = cover.pool, cover.asked
         machine = Machine.of(ranks.device, ranks.size, hosting.own_workers)
         job = plan_job(
             pool,
@@ -70,6 +84,7 @@ def run_trainer(
             machine,
             partial(measure_pace, pool, ranks, link=link),
         )
+        job = replace(job, cover=cover)
         if ranks.size > 1 and job.config.has_cache and not hosting.redis:
             raise SfbdError("several ranks need a cache that they can all read: give --redis URL")
         if not own:
@@ -88,8 +103,8 @@ def run_trainer(
 
 
 def _follow(pool: Pool, hosting: Hosting, ranks: Ranks, signals: Signals, stack: ExitStack) -> None:
-    told = json.loads(ranks.share_text(""))
-    job = rebuild_job(pool, told, "rank 0")
+    told = json.loads(ranks.share())
+    job = rebuild_job(receive_stand_ins(ranks) if told["covered"] else pool, told, "rank 0")
     learner, shared = _learner(job, ranks), _share(job, told["id"], hosting, stack)
     signals.deferred = True
     _train(job, told["step"], learner, ranks, shared, lambda: bool(signals.number), None)
@@ -109,7 +124,10 @@ def _lead(
             for companion in hosting.companions:
                 threads.enter_context(companion(running))
             step = state.progress.step
-            ranks.share_text(json.dumps(job.identity() | {"id": folder.id, "step": step}))
+            told = {"id": folder.id, "step": step, "covered": bool(job.cover)}
+            ranks.share(json.dumps(job.identity() | told).encode())
+            if job.cover and ranks.size > 1:
+                send_stand_ins(job.cover, ranks)
             _train(job, step, learner, ranks, shared, inbox.stopping, lead)
             lead.finish()
             ranks.barrier()
@@ -138,7 +156,7 @@ def _start(state: State, ranks: Ranks, hosting: Hosting, stack: ExitStack) -> tu
     stack.callback(state.saver.close)
     state.store.open()
     write_file(folder.config, "\n".join([*toml_lines(config), ""]).encode())
-    write_file(folder.datasets, record_of(job.pool.datasets))
+    write_file(folder.datasets, job.cover.origin if job.cover else record_of(job.pool.datasets))
     if job.checkpoint:
         set_aside_later(folder.checkpoints, step)
         log.info("resuming from step %d of %d", step, config.train.steps)
@@ -146,6 +164,8 @@ def _start(state: State, ranks: Ranks, hosting: Hosting, stack: ExitStack) -> tu
     state.drift.measure(step)
     control.obey()
     journal.note("start", ranks=ranks.size, device=str(ranks.device))
+    if guarantee := job.guarantee:
+        journal.note("guarantee", **guarantee.model_dump(), meaning=guarantee.meaning)
     stack.enter_context(journal.reporting())
 
     admin = AdminService(config.method, inbox, overrides, journal)
@@ -153,7 +173,9 @@ def _start(state: State, ranks: Ranks, hosting: Hosting, stack: ExitStack) -> tu
     work = DenoisingService(state.denoisers, *parts), EvaluationService(state.evaluators, *parts)
     connection = stack.enter_context(serving(admin, *work, folder, hosting))
     seats = {board.role: board.seats for board in state.boards}
-    running = Running(config, journal.bulletin.read, inbox, seats, connection, folder.logs)
+    running = Running(
+        config, journal.bulletin.read, inbox, seats, connection, folder.logs, job.guarantee
+    )
     return Lead(control), running
 
 

@@ -29,7 +29,10 @@ class Journal:
 
     def __init__(self, job: Job, folder: OwnFolder, inbox: Inbox) -> None:
         self._config, self._folder, self._inbox = job.config, folder, inbox
-        self._name, self._sources = folder.path.resolve().name, job.mixture.describe()
+        self._name = folder.path.resolve().name
+        self._about = [f"It trains on {job.mixture.describe()}."]
+        if guarantee := job.guarantee:
+            self._about += [guarantee.meaning, f"The private images have spent {guarantee.total}."]
         self.bulletin, self._next_step = Bulletin(), 0
         self._history = History(folder.metrics)
 
@@ -68,7 +71,7 @@ class Journal:
             write_file(self._folder.status, json.dumps(status).encode())
             self._history.catch_up()
             settings = toml_lines(self._config)
-            text = page(self._name, status, self._history, self._preview, settings, self._sources)
+            text = page(self._name, status, self._history, self._preview, settings, self._about)
             write_file(self._folder.report, text.encode(errors="replace"))
 
     def _preview(self, step: int) -> Place:

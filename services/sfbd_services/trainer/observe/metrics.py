@@ -6,6 +6,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from sfbd.config.schema import Config
+from sfbd.model.record import Guarantee
 from sfbd.v1.admin_pb2 import Status
 from sfbd_services.rpc.status import Phase, Wait, status_fields
 
@@ -46,8 +47,10 @@ _COUNTERS = {
 class TrainerMetrics(Collector):
     """A figure that has not been measured is left out."""
 
-    def __init__(self, config: Config, status: Callable[[], Status]) -> None:
-        self._config, self._status = config, status
+    def __init__(
+        self, config: Config, status: Callable[[], Status], guarantee: Guarantee | None = None
+    ) -> None:
+        self._config, self._status, self._guarantee = config, status, guarantee
 
     def collect(self) -> Iterator[Metric]:
         status = status_fields(self._status())
@@ -67,3 +70,8 @@ class TrainerMetrics(Collector):
         for kind, count in status["errors"].items():
             faults.add_metric([kind], count)
         yield faults
+        if guarantee := self._guarantee:
+            for name, value in (("epsilon", guarantee.epsilon), ("delta", guarantee.delta)):
+                gauge = GaugeMetricFamily(f"sfbd_{name}", guarantee.meaning, labels=["unit"])
+                gauge.add_metric([guarantee.unit], value)
+                yield gauge

@@ -30,7 +30,7 @@ class Gate:
         self._every = math.ceil(job.config.train.steps / tests)
         precision = job.config.train.precision
         self._model = Model(job.spec, device, precision) if len(job.pool.unseen) else None
-        self._config = job.config
+        self._config, self._guarantee = job.config, job.guarantee
         self._ancestors = job.ancestors or unrecorded(job.config)
         self._rested_at = 0.0
         self.latest: dict[str, Any] = {"membership": self._verdict(None)}
@@ -68,6 +68,16 @@ class Gate:
 
     def record(self) -> Record:
         """Of the weights that were last let out."""
+        if self._guarantee:
+            return Record(
+                verdict=Verdict.GUARANTEED,
+                limit=self._limit,
+                figure=None,
+                sites=(),
+                ancestors=self._ancestors,
+                unseen=0,
+                guarantee=self._guarantee,
+            )
         pool, leak = self._pool, self._kept()
         verdict, unseen = self._verdict(leak), self._config.privacy.unseen
         figures = dict(enumerate(leak.sites if leak else ()))
@@ -94,6 +104,8 @@ class Gate:
         )
 
     def _verdict(self, leak: Leak | None) -> Verdict:
+        if self._guarantee:
+            return Verdict.GUARANTEED
         if leak:
             own = leak.verdict(self._limit)
         elif self._config.method == "clean":

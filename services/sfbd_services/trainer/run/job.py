@@ -17,7 +17,7 @@ from sfbd.data.pool import Pool
 from sfbd.diffusion.precondition import build_predictor
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelSpec
-from sfbd.model.record import Ancestor
+from sfbd.model.record import Ancestor, Guarantee
 from sfbd.privacy.guard import check_testable
 from sfbd.training.budget import most_steps
 from sfbd.training.mixture import Mixture, Used
@@ -25,6 +25,7 @@ from sfbd.training.request import FIXED_FOR_A_RUN, Measure, Request
 from sfbd.training.resolve import Machine, largest_task
 from sfbd.training.warm_start import first_weights, read_start
 from sfbd_services.trainer.run.checkpoint import Checkpoint, newest_checkpoint
+from sfbd_services.trainer.run.cover import Cover
 from sfbd_services.trainer.run.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,12 @@ class Job:
     init: dict[str, Tensor] | None = None
     ancestors: tuple[Ancestor, ...] = ()
     start: Used = field(default_factory=Used)
+    cover: Cover | None = None
+    """Under `--epsilon`. Then `pool` is of stand-ins."""
+
+    @property
+    def guarantee(self) -> Guarantee | None:
+        return self.cover.guarantee if self.cover else None
 
     @property
     def spec(self) -> ModelSpec:
