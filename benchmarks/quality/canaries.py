@@ -83,7 +83,9 @@ def audit(epsilon: float, *, noise: bool = True, seed: int = 0) -> Found:
         fit_drawer(curator, Public.of([dataset]), conditional=True, count=200)
 
     def guessed(ridge: float) -> int:
-        leaning = torch.linalg.solve(curator.overlaps + ridge * torch.eye(_CANARIES), curator.scores)
+        leaning = torch.linalg.solve(
+            curator.overlaps + ridge * torch.eye(_CANARIES), curator.scores
+        )
         order, half = leaning.argsort().numpy(), _GUESSES // 2
         return int((~inside[order[:half]]).sum() + inside[order[-half:]].sum())
 
