@@ -81,6 +81,7 @@ def describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
     if result.membership:
         lines += [*aligned(attack_table(result.membership)), ""]
         lines += [*aligned(part_table(result.membership)), ""]
+        lines.append("Datasets and classes are numbered as on the model's card.")
     lines.append("Brackets are 90% intervals, which count people.")
     if sheet:
         lines.append(f"The closest pairs are in {sheet}. It shows originals: keep it private.")
