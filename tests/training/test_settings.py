@@ -296,3 +296,21 @@ def test_with_one_clean_image_gamma_is_fixed(dataset):
 
 def test_with_no_clean_images_sampling_stops_before_the_levels_that_add_grain(dataset):
     assert resolve({}, Pool([dataset(0.59, clean=0)]), CPU, {}).sample.sigma_min == 0.2
+
+
+@pytest.mark.parametrize(
+    ("sigma", "clean", "asked", "machine", "has_cache"),
+    [
+        (0.1, 0, {}, CPU, False),
+        (0.59, 0, {}, CPU, True),
+        (0.1, 5, {}, CPU, True),
+        (0.1, 0, {"flow.gamma": 0.1}, CPU, True),
+        (0.1, 0, {"preset": "paper-cifar10"}, CPU, True),
+        (0.1, 0, {}, Machine(gpu=False, own_workers=False), True),
+    ],
+)
+def test_light_noise_and_no_clean_images_get_no_cache_unless_one_is_expected(
+    dataset, sigma, clean, asked, machine, has_cache
+):
+    pool = Pool([dataset(sigma, noisy=200, clean=clean)])
+    assert resolve(asked, pool, machine, {}).has_cache == has_cache

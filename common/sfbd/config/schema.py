@@ -76,6 +76,11 @@ class Scale(Section):
         """Levels of noise are stated for EDM's σ_data of 0.5, and shrink with fainter data."""
         return min(1.0, 2 * self.sigma_data)
 
+    @property
+    def detail(self) -> float:
+        """Below this level of noise the layout is given, and only fine detail is left to decide."""
+        return self.contrast / 4
+
 
 class Solver(Section):
     solver: SolverName = "heun"

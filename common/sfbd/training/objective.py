@@ -24,7 +24,7 @@ def batch_losses(
     device, marks = spectrum.device, batch.consistency
     batch = batch.map(lambda tensor: tensor.to(device, non_blocking=True))
     images, held, sigma, labels = batch.images.float(), batch.held_sigma, batch.sigma, batch.labels
-    detail = sigma.flatten() < config.scale.contrast / 4
+    detail = sigma.flatten() < config.scale.detail
     images, warps = augment(config.train, images, held.flatten() > 0, batch.jittered, detail)
     x = add_noise(images, held, sigma, torch.randn_like(images))
 

@@ -11,7 +11,7 @@ from sfbd.errors import SfbdError
 from sfbd.training import sizing
 from sfbd.training.budget import budget, most_steps
 from sfbd.training.mixture import Used
-from sfbd.training.resolve import FOLLOW_THE_LENGTH, Machine, resolve
+from sfbd.training.resolve import FOLLOW_THE_LENGTH, Machine, leaves_method_open, resolve
 
 FIXED_FOR_A_RUN = (
     *("preset", "method", "init", "conditional", "network.", "scale."),
@@ -42,9 +42,7 @@ class Request:
         if not (allowed := config.train.seconds) or "train.steps" in self.asked:
             return self
         chosen = read_preset(config.preset) | self.asked
-        may_skip_cache = machine.shares_device and not any(
-            key.startswith(("method", "flow.", "denoise.", "train.pretrain")) for key in chosen
-        )
+        may_skip_cache = config.has_cache and machine.shares_device and leaves_method_open(chosen)
         timing, began = min(10.0, allowed / 80), time.monotonic()
 
         def trying(settings: Settings) -> Config:

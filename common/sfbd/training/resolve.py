@@ -76,6 +76,10 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
 
     # Each stage sees what those before it chose.
     settings |= _for_images(so_far(), pool, machine)
+    if machine.own_workers and leaves_method_open(asked) and not (start or len(pool.clean)):
+        # Nothing knows the detail that light noise erased, so a cache would add only its errors.
+        light = pool.noise_levels[0] <= so_far().scale.detail
+        settings["method"] = "ambient" if light else "online"
     settings["network.width"] = sizing.width_for(so_far(), pool, math.inf if machine.gpu else 0)
     settings |= sizing.shape_of_network(max(pool.shape[1:]), so_far().network.width)
     settings["network.attention"] = sizing.has_attention(so_far().network, max(pool.shape[1:]))
@@ -90,6 +94,13 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
     settings["flow.gamma"] = "auto" if len(pool.clean) >= 2 else initial  # KID needs two.
     settings["flow.gamma_ceiling"] = min(1.0, 2 * initial)
     return validate(settings | preset | given)
+
+
+def leaves_method_open(asked: Settings) -> bool:
+    """Whoever names a method, or a setting of the cache, gets the cache that they expect."""
+    chosen = read_preset(str(asked.get("preset", "auto"))) | asked
+    of_the_cache = "method", "flow.", "denoise.", "train.pretrain"
+    return not any(key.startswith(of_the_cache) for key in chosen)
 
 
 def largest_task(shape: tuple[int, int, int]) -> int:
