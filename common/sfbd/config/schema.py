@@ -110,6 +110,8 @@ class Sampler(Solver):
     """How firmly a sample keeps to its class. 1 is no guidance."""
     guidance_sigma: Annotated[float, Field(ge=0)] = 0.0
     """Guidance applies above this level, where shapes are decided."""
+    quick: bool = False
+    """For `spectral`: start from the data's spectrum, and guide with no second pass."""
 
 
 class Training(Section):
@@ -276,6 +278,8 @@ class Config(Section):
             raise ValueError("--method consistency follows a path: denoise.levels is at least 2")
         if train.jitter and self.network.kind != "spectral":
             raise ValueError("only the network `spectral` can be told of train.jitter: set it to 0")
+        if self.sample.quick and self.network.kind != "spectral":
+            raise ValueError("sample.quick is only for the network `spectral`")
         if self.has_cache and train.pretrain_steps > train.steps:
             raise ValueError(
                 f"--steps counts pretraining too: {train.steps} is fewer than the "

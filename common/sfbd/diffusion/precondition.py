@@ -39,24 +39,24 @@ class Predictor(nn.Module):
         labels: Tensor,
         augment: Tensor | None = None,
         boost: float = 1.0,
+        guidance: Tensor | None = None,
     ) -> Tensor:
         """`sigma` is batch x 1 x 1 x 1, and a label of -1 is no class.
 
         `boost` scales what the network adds to the Gaussian's estimate. Above 1 it is guidance
-        away from that weaker model, at no cost.
+        away from that weaker model, at no cost. Only the default network takes `guidance`.
         """
         if augment is None:
             augment = x.new_zeros(x.shape[0], AUGMENT_LABELS)
-        gaussian, correction = self._parts(x, sigma, labels, augment)
+        told = (labels, augment) if guidance is None else (labels, augment, guidance)
+        gaussian, correction = self._parts(x, sigma, *told)
         return gaussian.add(correction, alpha=boost)
 
-    def _parts(
-        self, x: Tensor, sigma: Tensor, labels: Tensor, augment: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _parts(self, x: Tensor, sigma: Tensor, *told: Tensor) -> tuple[Tensor, Tensor]:
         x, sigma_data = x - self.scale.mean, self.scale.sigma_data
         c_in = (sigma.square() + sigma_data**2).rsqrt()
         c_skip, c_out = (sigma_data * c_in).square(), sigma * sigma_data * c_in
-        output = self._run(c_in * x, sigma.flatten().log() / 4, labels, augment)
+        output = self._run(c_in * x, sigma.flatten().log() / 4, *told)
         return self.scale.mean + c_skip * x, c_out * output
 
     def _run(self, x: Tensor, *conditions: Tensor) -> Tensor:
@@ -67,12 +67,10 @@ class Predictor(nn.Module):
 class DiffusersPredictor(Predictor):
     """The network brings its own preconditioning."""
 
-    def _parts(
-        self, x: Tensor, sigma: Tensor, labels: Tensor, augment: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _parts(self, x: Tensor, sigma: Tensor, *told: Tensor) -> tuple[Tensor, Tensor]:
         c_skip = self.variance / (self.variance + sigma.square())
         gaussian = self.scale.mean + c_skip * (x - self.scale.mean)
-        return gaussian, self._run(x, sigma, labels, augment) - gaussian
+        return gaussian, self._run(x, sigma, *told) - gaussian
 
 
 class SpectralPredictor(Predictor):
@@ -90,9 +88,7 @@ class SpectralPredictor(Predictor):
         self.rows = nn.Buffer(cosines(shape[1]), persistent=False)
         self.columns = nn.Buffer(cosines(shape[2]), persistent=False)
 
-    def _parts(
-        self, x: Tensor, sigma: Tensor, labels: Tensor, augment: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _parts(self, x: Tensor, sigma: Tensor, *told: Tensor) -> tuple[Tensor, Tensor]:
         basis = self.colours, self.rows, self.columns
         inverse = [matrix.T for matrix in basis]
         x = x - self.mean
@@ -101,12 +97,17 @@ class SpectralPredictor(Predictor):
         # The network sees the image half whitened, with what is mostly noise turned down.
         c_in = (signal / (deviation * _mean(signal * deviation))).sqrt()
         seen = transform(c_in * coefficients, *inverse)
-        output, gate = self._run(seen, sigma.flatten().log() / 4, labels, augment).chunk(2, 1)
+        output, gate = self._run(seen, sigma.flatten().log() / 4, *told).chunk(2, 1)
         # Its output is damped where the filter is nearly certain, and its gate lets through what
         # the filter took away, as an edge needs.
         c_out = sigma * (root * (_mean(signal) / _mean(root))).sqrt()
         correction = transform(c_out * transform(output.contiguous(), *basis), *inverse)
         return self.mean + filtered, correction.addcmul(gate, _mean(signal).sqrt() * (x - filtered))
+
+    def gaussian(self, noise: Tensor, sigma: float) -> Tensor:
+        """Standard normal `noise`, as images of the data's mean and spectrum at the level σ."""
+        coefficients = (self.variance + sigma**2).sqrt() * noise
+        return self.mean + transform(coefficients, self.colours.T, self.rows.T, self.columns.T)
 
 
 def build_predictor(

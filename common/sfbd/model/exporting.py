@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sfbd.diffusion.solvers import solve
 from sfbd.errors import SfbdError
-from sfbd.model.sampling import guided
+from sfbd.model.sampling import guided, start
 from sfbd.model.trained import load
 from sfbd.output.staging import new_output
 
@@ -27,11 +27,15 @@ class _Step(nn.Module):
 
     def forward(self, x: Tensor, sigma: Tensor, labels: Tensor) -> Tensor:
         settings, sigma = self.spec.sample, sigma.expand(x.shape[0], 1, 1, 1)
-        return guided(self.predictor, settings, x, sigma, labels, bool(self.spec.classes))
+        denoised = guided(self.predictor, settings, x, sigma, labels, bool(self.spec.classes))
+        return denoised.where(sigma > 0, start(self.predictor, settings, x))
 
 
 def export_onnx(folder: Path, out: Path) -> None:
-    """The graph is the guided D(x, σ), and the solver is in its metadata: see `_recipe`."""
+    """The graph is the guided D(x, σ), and the solver is in its metadata: see `_recipe`.
+
+    At σ = 0 the graph turns noise into the solver's start.
+    """
     if out.suffix.lower() != ".onnx":
         raise SfbdError(f"--out must be a .onnx file, not {out}")
     if not find_spec("onnxscript"):
@@ -64,9 +68,7 @@ def _recipe(step: _Step) -> dict[str, object]:
     Term 0 is an image of ones, and the last x is the sample.
     """
     settings, steps, terms = step.spec.sample, [], ["ones"]
-    units = torch.eye(3 * settings.levels + 2, dtype=torch.float64).view(
-        -1, 1, 1, 1, 3 * settings.levels + 2
-    )
+    units = torch.eye(3 * settings.levels + 3, dtype=torch.float64)[:, None, None, None]
 
     def new_term(kind: str) -> Tensor:
         terms.append(kind)
@@ -78,7 +80,7 @@ def _recipe(step: _Step) -> dict[str, object]:
         steps.append({"noises": noises, "weights": weights, "sigma": float(sigma)})
         return new_term("prediction")
 
-    x = step.spec.scale.mean * units[0] + settings.sigma_max * new_term("noise")
+    x = denoise(new_term("noise"), torch.zeros(()))
     solve(
         settings,
         denoise,

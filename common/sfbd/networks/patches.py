@@ -108,8 +108,19 @@ class PatchUNet(Backbone):
     def before_head(self, h: Tensor, condition: Tensor) -> Tensor:
         return h
 
-    def forward(self, x: Tensor, level: Tensor, labels: Tensor, augment: Tensor) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        level: Tensor,
+        labels: Tensor,
+        augment: Tensor,
+        guidance: Tensor | None = None,
+    ) -> Tensor:
         condition = self.conditioning(level, labels, augment)
+        if guidance is not None:
+            # To first order, this is what a second pass with no class would give.
+            anything = self.conditioning(level, torch.full_like(labels, -1), augment)
+            condition = anything + guidance[:, None].to(anything.dtype) * (condition - anything)
         patches = F.pixel_unshuffle(pad_to_multiple(x, self.patch), self.patch)
         h = self.stem(patches.contiguous(memory_format=torch.channels_last))
         h, skips = h + self.position.to(h.dtype), []

@@ -83,6 +83,7 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
     settings["network.width"] = sizing.width_for(so_far(), pool, math.inf if machine.gpu else 0)
     settings |= sizing.shape_of_network(max(pool.shape[1:]), so_far().network.width)
     settings["network.attention"] = sizing.has_attention(so_far().network, max(pool.shape[1:]))
+    settings["sample.quick"] = so_far().network.kind == "spectral"
     settings |= _for_network(so_far(), pool, machine)
     preset |= _for_contrast(so_far())
     usual = sizing.GPU_IMAGES if machine.gpu else sizing.CPU_IMAGES
@@ -146,6 +147,8 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
         "sample.sigma_max": round(20 * contrast * larger, 3),
         "sample.guidance_sigma": round(0.5 * contrast * larger, 3),
     }
+    if config.sample.quick:
+        fitted |= {"sample.levels": 10, "sample.sigma_max": round(5 * contrast * larger, 3)}
     if network.kind == "diffusers":
         # A network that predicts the noise has its errors multiplied by σ. So it is trained at
         # high levels more often, and sampled from no higher than the image's size needs.

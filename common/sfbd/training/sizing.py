@@ -122,7 +122,7 @@ def seconds_for(config: Config, pace: Pace, noisy: int, shares_device: bool) -> 
         passes += planned_tests(config, noisy) * (4 * (min(noisy, _TESTED_MEMBERS) + held) + held)
     if config.eval.every and shares_device:
         sampled = config.eval.samples * math.ceil(config.train.steps / config.eval.every)
-        passes += 1.5 * sampled * passes_of(config.sample)  # Half of them are guided.
+        passes += sampled * passes_of(config.sample)
     return _STARTING_SECONDS + _WITH_TESTS * (seconds + passes * pace.pass_seconds)
 
 
