@@ -8,11 +8,12 @@ from sfbd.config.schema import Config, Section
 
 _INTRODUCTION = """# Settings
 
-`make settings` writes this page from the schema. [Training](training.md#settings) says how settings
-are given and which wins. The values here are the schema's own: many are fitted to the job, and
-`sfbd train DATASET --dry-run` prints those that a run would use.
+Most runs need no settings. [Training](training.md#settings) says how to give one, and
+[Method](method.md) explains the terms. sfbd replaces many of these base values with ones fitted to
+your job, so run `sfbd train DATASET --dry-run` to see those that it would use. `denoise` is how the
+cache is made, and `sample` is how new images are drawn. `make settings` writes this page.
 
-| Key | In the schema | Meaning |
+| Key | Base value | Meaning |
 |---|---|---|
 """
 

@@ -42,7 +42,7 @@ class Section(BaseModel):
 
 class Network(Section):
     kind: Literal["spectral", "plain", "ddpm++", "ncsn++", "diffusers"] = "spectral"
-    """The family. Only `spectral` has the Wiener filter as its skip connection."""
+    """The kind of network. `spectral` is ours, which corrects a Wiener filter."""
     width: Annotated[int, Field(ge=16, le=1024, multiple_of=16)] = 32
     """Channels at the finest level."""
     multipliers: Multipliers = (1,)
@@ -50,7 +50,7 @@ class Network(Section):
     blocks: tuple[Annotated[int, Field(ge=1, le=32)], ...] = (1,)
     """Residual blocks at each level."""
     attention: bool = False
-    """For `spectral` and `plain`: whether every other block of the coarsest level has it."""
+    """Whether the coarsest level of `spectral` or `plain` has attention."""
     patch: Annotated[int, Field(ge=1, le=16)] = 1
     """The side of the squares of pixels that `spectral` and `plain` work on."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
@@ -69,7 +69,7 @@ class Scale(Section):
     mean: float = 0.0
     """The mean of clean pixels."""
     sigma_data: Positive = 0.5
-    """Their standard deviation."""
+    """The standard deviation of clean pixels."""
 
     @property
     def contrast(self) -> float:
@@ -88,13 +88,13 @@ class Solver(Section):
     levels: Levels = 4
     """Noise levels on the way down. Heun takes two evaluations a level, and the others one."""
     sigma_min: Positive = 0.02
-    """The last level."""
+    """The lowest noise level, at which it ends."""
     rho: Annotated[float, Field(ge=1, le=100)] = 7.0
     """Levels are evenly spaced in σ to the power 1/ρ."""
     tilt: Share = 0.7
-    """For `heun`: 0 averages the two predictions, and 1 the two slopes."""
+    """For `heun`: lower it if images look grainy. 0 averages predictions, and 1 slopes."""
     boost: Annotated[float, Field(gt=0, le=4)] = 1.0
-    """Scales what the network adds to the Gaussian's estimate."""
+    """Multiplies the network's corrections. More is sharper, and then grainy."""
 
 
 class Sampler(Solver):
@@ -103,9 +103,9 @@ class Sampler(Solver):
     levels: Levels = 18
     """Noise levels on the way down. Heun takes two evaluations a level, and the others one."""
     sigma_min: Positive = 0.03
-    """The last level."""
+    """The lowest noise level, at which it ends."""
     sigma_max: Positive = 60.0
-    """The first level."""
+    """The highest noise level, at which it starts."""
     guidance: Annotated[float, Field(ge=0, le=100)] = 1.5
     """How firmly a sample keeps to its class. 1 is no guidance."""
     guidance_sigma: Annotated[float, Field(ge=0)] = 0.0
@@ -120,66 +120,66 @@ class Training(Section):
     seconds: Positive | None = None
     """`--time`: the time to which the steps and the network are fitted, unless steps are given."""
     pretrain_steps: Natural = 0
-    """Steps before the first fill."""
+    """Steps of pretraining, before the cache is first filled."""
     pretrain: Literal["ambient", "clean"] = "ambient"
     """Whether pretraining uses the noisy images too, or the clean ones alone."""
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 32
-    """Images a step, over all ranks."""
+    """Images in each step, over all GPUs."""
     micro_batch: Count = 64
-    """Images a pass on one rank. On a GPU it is fitted to the free memory."""
+    """Images that one device works on at once. Lower it if memory runs out."""
     optimizer: Literal["muon", "adam", "radam"] = "muon"
     """`muon` moves the hidden weights, and leaves the rest to Adam."""
     learning_rate: Positive = 4e-3
-    """Adam's and RAdam's."""
+    """The learning rate of Adam or RAdam."""
     muon_learning_rate: Positive = 2e-2
-    """Muon's."""
+    """The learning rate of Muon."""
     weight_decay: Share = 0.1
-    """On the weights that Muon moves, as a share of its learning rate."""
+    """Decay of the weights that Muon moves, as a share of its learning rate."""
     warmup_steps: Natural = 30
     """Steps over which the learning rate rises."""
     cooldown: Share = 0.8
     """The last share of the run, over which the learning rate falls to zero."""
     ema_images: Positive = 500_000
-    """The half-life of the averaged weights."""
+    """The half-life, in images, of the running average of weights that becomes the model."""
     ema_ramp: Positive = 0.04
     """That half-life is at most this share of the images seen so far."""
     log_sigma_mean: Annotated[float, Field(ge=-10, le=10)] = -0.7
     """The mean of ln σ in training."""
     log_sigma_std: Annotated[float, Field(gt=0, le=5)] = 1.3
-    """Its standard deviation."""
+    """The standard deviation of ln σ in training."""
     saturate: bool = True
     """Whether a prediction may overshoot black or white at no cost."""
     augment: Share = 0.0
     """The probability of each of EDM's augmentations."""
     symmetry: Symmetry = "none"
-    """Whether every image is mirrored, or also turned, at random. The network is told."""
+    """Whether training images are mirrored, or also turned, at random."""
     jitter: Share = 0.0
-    """The share of a clean image's uses that shift, zoom and, for fine detail, mirror it."""
+    """The share of a clean image's uses in which it is varied, so that it is not memorised."""
     clean_uses: Count = 600
-    """The budget of each view of a clean image, in rows over the whole run."""
+    """The most uses of a clean image in each orientation. Lower it if samples copy them."""
     label_dropout: Share = 0.1
     """The share of images trained on without their class, which guidance needs."""
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """Of the network's arithmetic. `auto` is the fastest that the device has."""
+    """The network's arithmetic. `auto` is the fastest that the device has."""
     compile: Literal["auto", "off", "on", "graphs"] = "auto"
-    """`graphs` replays steps as CUDA graphs, and `on` compiles too. `auto` does for long runs."""
+    """On a GPU, `graphs` uses CUDA graphs and `on` compiles too. `auto` compiles long runs."""
 
 
 class Flow(Section):
     gamma: Rate | Literal["auto"] = "auto"
-    """γ, the share of the cache that a round refreshes."""
+    """γ, the share of the cache that each round renews. With `auto`, KID steers it."""
     gamma_initial: Rate = 0.01
     """γ₀, where adaptive γ starts."""
     gamma_ceiling: Rate = 0.02
-    """Γ, the most that it reaches."""
+    """Γ, the most that adaptive γ reaches."""
     gamma_memory: Annotated[float, Field(ge=0, lt=1)] = 0.5
-    """ρ, the share of its average of KID² that an evaluation keeps."""
+    """ρ, the weight of earlier evaluations in adaptive γ. More makes γ change more slowly."""
     round_steps: Count = 20
-    """m, the steps of a round."""
+    """Training steps in each round: the paper's m."""
     clean_weight: Share = 0.0
     """α, the clean images' share at every noise level, as far as their budget allows."""
     ambient: bool = True
-    """Whether each source takes the levels that it teaches best. In the paper the cache has all."""
+    """Whether training still uses the noisy images once there is a cache. The paper's does not."""
     pacing: Literal["exact", "async"] = "exact"
     """`exact` waits for the denoisers, so that a run repeats. `async` takes what has arrived."""
     lag: Annotated[int, Field(ge=0, le=8)] = 1
@@ -212,18 +212,18 @@ class EvalSettings(Section):
     every: Natural = 0
     """Steps between evaluations. 0 is none."""
     samples: Annotated[int, Field(ge=2, le=10_000)] = 128
-    """Images generated for each."""
+    """Images generated for each evaluation."""
     extractor: Literal["auto", "inception", "resnet18", "random"] = "auto"
-    """KID's features. `auto` is `inception` on a GPU and `random` on a CPU."""
+    """The features for KID. `auto` is `inception` on a GPU and `random` on a CPU."""
     weights: str | None = None
     """A file of the extractor's weights, in place of a download."""
 
 
 class Privacy(Section):
     unseen: Natural = 0
-    """People who are never trained on, against whom membership is measured."""
+    """How many people are kept out of training, for the membership test."""
     limit: Annotated[float, Field(ge=0.5, le=1)] = 0.6
-    """The membership AUC at which the run ends and keeps its last model. 1 lifts the limit."""
+    """The membership AUC above which a run fails. 1 lifts this limit and each person's budget."""
     epsilon: Annotated[float, Field(ge=0.05, le=50)] | None = None
     """`--epsilon`: the ε of differential privacy for each person, in place of that test."""
     delta: Annotated[float, Field(ge=1e-10, le=1e-3)] | None = None
@@ -238,7 +238,7 @@ class Checkpoints(Section):
     every_seconds: Positive = 60.0
     """The time between checkpoints."""
     keep: Annotated[int, Field(ge=2)] = 2
-    """How many of the newest are kept."""
+    """How many of the newest checkpoints are kept."""
     retry_seconds: Annotated[float, Field(ge=0)] = 120.0
     """How long a run that is ending tries to save, as on a full disk."""
 
@@ -247,9 +247,9 @@ class Config(Section):
     preset: str
     """The preset that the other settings change."""
     method: Method = "online"
-    """Which member of the family to train with."""
+    """The training method. `online` is Online SFBD."""
     seed: Natural = 0
-    """For the weights and the batches."""
+    """The random seed of the first weights and the batches."""
     init: str | None = None
     """A model to start from."""
     conditional: bool = True
