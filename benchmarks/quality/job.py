@@ -11,13 +11,28 @@ import numpy as np
 
 import sfbd
 import sfbd_services
-from benchmarks.quality.images import read, write_dataset
+from benchmarks.quality.images import Images, read, write_dataset
 from sfbd.output.pictures import save_sheet
 from sfbd.quality.summary import describe
 from sfbd.quality.utility import Labelled, measure_utility
 from sfbd.quality.verdict import SAMPLES_A_CLASS
 
 _TRAINING, _TEST, _CLEAN_A_CLASS, _SIGMA = 5080, 1500, 10, 0.4
+
+
+def divided(images: Images) -> tuple[Images, Images]:
+    """For training, and of other people for testing."""
+    tested = np.isin(images.people, images.people[-min(_TEST, len(images.labels) // 4) :])
+    return images[~tested][:_TRAINING][::-1], images[tested]
+
+
+def with_clean_apart(training: Images) -> tuple[Images, Images]:
+    """The clean images, each its person's only one, and the private ones."""
+    alone = np.bincount(training.people)[training.people] == 1
+    is_clean = np.zeros(len(training.labels), bool)
+    for name in set(training.labels):
+        is_clean[np.flatnonzero(alone & (training.labels == name))[:_CLEAN_A_CLASS]] = True
+    return training[is_clean], training[~is_clean]
 
 
 def main() -> None:
@@ -30,14 +45,9 @@ def main() -> None:
 
     images = read(args.source, args.size, shuffle=True)
     out = args.out / f"{Path(args.source).stem}-{args.size}-{args.time}"
-    tested = np.isin(images.people, images.people[-min(_TEST, len(images.labels) // 4) :])
-    training, test = images[~tested][:_TRAINING][::-1], images[tested]
-    # A clean image is its person's only one.
-    alone = np.bincount(training.people)[training.people] == 1
-    is_clean = np.zeros(len(training.labels), bool)
-    for name in set(training.labels):
-        is_clean[np.flatnonzero(alone & (training.labels == name))[:_CLEAN_A_CLASS]] = True
-    dataset = write_dataset(out / "dataset", training[~is_clean], _SIGMA, training[is_clean], 0)
+    training, test = divided(images)
+    shown, private = with_clean_apart(training)
+    dataset = write_dataset(out / "dataset", private, _SIGMA, shown, 0)
     began = time.monotonic()
     model = sfbd.load(sfbd_services.train(dataset, out / "run", time=args.time, progress=True))
     print(f"trained for {time.monotonic() - began:.0f} s", flush=True)
@@ -48,7 +58,7 @@ def main() -> None:
         out / "sheet.png", {n: samples[labels == i][:10] for i, n in enumerate(model.classes)}
     )
     clean, tested, originals = (
-        Labelled(part.pixels, part.labels.tolist()) for part in (training[is_clean], test, training)
+        Labelled(part.pixels, part.labels.tolist()) for part in (shown, test, training)
     )
     taught = Labelled(samples, [model.classes[i] for i in labels])
     print(

@@ -16,6 +16,7 @@ from harness.in_process import command
 from sfbd.data.dataset import open_dataset
 from sfbd.errors import SfbdError
 from sfbd.guarantee import ledger
+from sfbd.pixels import to_unit
 from sfbd_services.trainer.observe.metrics import TrainerMetrics
 
 
@@ -64,6 +65,18 @@ def test_the_stand_ins_learn_the_classes_with_no_clean_image(tmp_path):
     upper = drawn.noisy[:, 0, :4].mean((1, 2)) > drawn.noisy[:, 0, 4:].mean((1, 2))
     assert drawn.classes == ("above", "below")
     assert (upper == (drawn.noisy_labels == 0)).mean() > 0.95
+    model, labels = sfbd.load(tmp_path / "run/model"), np.arange(200) % 2
+    real = to_unit(pictures(labels, 9))[:, None]
+    assert (model.labeller.predict(real, np.random.default_rng(0)) == labels).mean() > 0.95
+    # Four steps teach the network no classes, so this is the labeller's doing.
+    samples, labels = model.sample_per_class(100)
+    upper = samples[:, :4].mean((1, 2, 3)) > samples[:, 4:].mean((1, 2, 3))
+    assert (upper == (labels == 0)).mean() > 0.75
+    model.batch_size = 7
+    assert np.abs(model.sample_per_class(100)[0].astype(int) - samples).max() <= 1
+    train(dataset, tmp_path / "child", {"init": str(tmp_path / "run"), "train.steps": 4})
+    child = sfbd.load(tmp_path / "child/model")
+    assert child.labeller is None and child.spec.privacy.guarantee is None
 
 
 def test_a_handful_of_people_get_a_model_with_no_classes(tmp_path):
@@ -187,7 +200,7 @@ def test_a_dry_run_spends_nothing_and_prints_nothing_of_the_images(clinic):
 
 
 def test_two_ranks_add_the_noise_of_one_and_pay_once(first, clinic, tmp_path, processes):
-    settings = options(TINY | {"method": "ambient", "privacy.stand_ins": 100})
+    settings = options(TINY | {"privacy.stand_ins": 100})
     shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     shared["PYTHONPATH"] = ":".join(sys.path)
     words = sys.executable, "-m", "harness.clinic", tmp_path, "trainer", clinic, "--epsilon", 8

@@ -17,7 +17,7 @@ import sfbd
 from harness.tiny import TINY
 from sfbd.guarantee import mechanisms
 
-COVERED = TINY | {"privacy.epsilon": 8, "privacy.stand_ins": 100}
+COVERED = TINY | {"method": "online", "privacy.epsilon": 8, "privacy.stand_ins": 100}
 
 
 def pictures(labels, seed):

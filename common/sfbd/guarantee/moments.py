@@ -1,4 +1,4 @@
-"""Moves variants of the clean images onto each private class's noisy mean and covariance."""
+"""Moves collages of the clean images onto each private class's noisy mean and covariance."""
 
 import math
 from dataclasses import dataclass
@@ -8,47 +8,41 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sfbd.guarantee.mechanisms import Curator
-from sfbd.guarantee.variants import coarse, warped
+from sfbd.guarantee.variants import Collages, chunk_sizes
+from sfbd.model.labeller import coarse
 
 MEAN_ROUNDS = 2
 """Clipping holds a mean near the last guess, and the clean images' may be far off."""
 _MEAN_AXES, _COVARIANCE_AXES = 256, 48
-_VARIANTS, _FEWEST_VARIANTS, _CHUNK_VALUES = 3000, 100, 1 << 22
+_VARIANTS, _FEWEST_VARIANTS = 3000, 100
 _SLACK = 1.3
 """The bound on a private image's distance from its class, over the variants' usual one."""
 _RIDGE = 0.02
-_BLEND = 0.6
-"""The most of a draw's variance that a second variant supplies."""
 
 
 @dataclass(frozen=True)
 class Transport:
     """For one class. Its vectors are coordinates along `axes`."""
 
-    sources: Tensor
-    """Clean images."""
     centre: Tensor
-    """The mean of their variants, as an image."""
+    """The collages' mean, in coarse pixels."""
     axes: Tensor
     """Coarse pixels x axes, orthonormal."""
     shift: Tensor
     stretch: Tensor
     """Along the first axes, less the identity."""
 
-    def draw(self, count: int) -> Tensor:
-        first, second = (_variants(self.sources, count) - self.centre for _ in range(2))
-        blend = _BLEND * torch.rand(count, 1, 1, 1)
-        images = (1 - blend).sqrt() * first + blend.sqrt() * second
+    def __call__(self, images: Tensor) -> Tensor:
         small, leading = coarse(images), self.axes[:, : len(self.stretch)]
-        change = small.flatten(1) @ leading @ self.stretch @ leading.T + self.axes @ self.shift
-        change = F.interpolate(change.view(small.shape), images.shape[2:], mode="bicubic")
-        return (self.centre + images + change).clamp(-1, 1)
+        stretched = (small.flatten(1) - self.centre) @ leading @ self.stretch @ leading.T
+        change = (stretched + self.axes @ self.shift).view(small.shape)
+        return (images + F.interpolate(change, images.shape[2:], mode="bicubic")).clamp(-1, 1)
 
 
-def fit_transports(curator: Curator, sources: list[Tensor], noise: float) -> list[Transport]:
-    """One for each label, from its `sources`. `noise` is the variance in a coarse private pixel."""
+def fit_transports(curator: Curator, sources: list[Collages], noise: float) -> list[Transport]:
+    """One for each of `sources`. `noise` is the variance in a coarse private pixel."""
     classes = len(sources)
-    centres, variants = zip(*(_survey(own, _VARIANTS // classes) for own in sources), strict=True)
+    variants = [_survey(source, _VARIANTS // classes) for source in sources]
     starts = torch.stack([own.mean(0) for own in variants])
     axes, spread = _principal(torch.cat(variants), noise)
     within = [(own - own.mean(0)) @ axes for own in variants]
@@ -91,30 +85,13 @@ def fit_transports(curator: Curator, sources: list[Tensor], noise: float) -> lis
         target = start + turn * gaps.sign() * (gaps**2 - edge**2).clamp(min=0).sqrt() @ turn.T
         stretch = _optimal_map(*(scale[:, None] * _power(x, 1) * scale for x in (start, target)))
         shift = (means[label] - starts[label]) @ axes
-        transports.append(
-            Transport(sources[label], centres[label], axes, shift, stretch - torch.eye(size))
-        )
+        transports.append(Transport(starts[label], axes, shift, stretch - torch.eye(size)))
     return transports
 
 
-def chunk_sizes(count: int, values: int) -> list[int]:
-    """Parts of `count` images, of so many `values` each, that fit in memory."""
-    size = max(1, _CHUNK_VALUES // values)
-    return [min(size, count - start) for start in range(0, count, size)]
-
-
-def _variants(sources: Tensor, count: int) -> Tensor:
-    return warped(sources[torch.randint(len(sources), (count,))].float())
-
-
-def _survey(sources: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The mean of some variants, and their coarse pixels."""
-    count, total, small = max(count, _FEWEST_VARIANTS), torch.zeros(sources.shape[1:]), []
-    for size in chunk_sizes(count, total.numel()):
-        images = _variants(sources, size)
-        total += images.sum(0)
-        small.append(coarse(images).flatten(1))
-    return total / count, torch.cat(small)
+def _survey(source: Collages, count: int) -> Tensor:
+    sizes = chunk_sizes(max(count, _FEWEST_VARIANTS), source.clean[0].numel())
+    return torch.cat([coarse(source.draw(size)).flatten(1) for size in sizes])
 
 
 def _principal(rows: Tensor, noise: float) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,7 @@
-"""A private linear classifier, on features that are learnt from the public draws."""
+"""Trains the labeller: a private linear classifier, on features that are learnt from draws."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -9,8 +9,7 @@ from torch.nn import functional as F
 
 from sfbd.guarantee.mechanisms import Curator
 from sfbd.measures.classifier import train_classifier
-
-type Features = Callable[[Tensor], Tensor]
+from sfbd.model.labeller import STRIDES, Labeller, Tensors, deep, in_batches, patterns
 
 STEPS, RATE = 300, 0.25
 _BOUND = 0.5
@@ -18,46 +17,65 @@ _BOUND = 0.5
 _WANDER = 1.5
 """How far all the steps' noise alone would move a weight. It sets the learning rate."""
 _MOMENTUM, _FASTEST = 0.9, 1000.0
-_FILTERS, _PATCH, _GRID, _RINGS = 64, 5, 7, 5
-_PATCH_AXES, _DEEP_AXES = 512, 128
-_SURVEYED, _PATCHES, _BATCH = 2500, 20_000, 128
 _FIRST_STEPS, _FIRST_RATE = 20, 20.0
 """On the draws' own labels, which are what is left if the budget teaches nothing."""
+_FILTERS, _PATCH, _PATCHES = 64, 5, 20_000
+_PATCH_AXES, _DEEP_AXES, SURVEYED = 512, 128, 2500
+_CONSTANT = 0.2
 
 
 @dataclass(frozen=True)
-class Teacher:
-    features: Features
-    weights: Tensor
+class Features:
+    """Of coarse, noisy images: partly whitened, and of norm 1. They know only the draws."""
+
+    tensors: Tensors
+    means: tuple[Tensor, ...]
+    axes: tuple[Tensor, ...]
+
+    @classmethod
+    def learn(cls, images: Tensor, noisy: Tensor, labels: Tensor) -> Self:
+        """From coarse draws in random order."""
+        tensors = _commonest_patches(images) | _network(noisy, labels)
+        means, axes = zip(
+            _whitening(in_batches(lambda x: patterns(tensors, x), noisy[:SURVEYED]), _PATCH_AXES),
+            _whitening(in_batches(lambda x: deep(tensors, x), noisy[:SURVEYED]), _DEEP_AXES),
+            strict=True,
+        )
+        return cls(tensors, means, axes)
 
     def __call__(self, images: Tensor) -> Tensor:
-        """Logits for coarse, noisy images, as if every class were as common."""
-        return _in_batches(self.features, images) @ self.weights
+        def features(x: Tensor) -> Tensor:
+            parts = zip((patterns, deep), self.means, self.axes, strict=True)
+            white = torch.cat([(part(self.tensors, x) - mean) @ to for part, mean, to in parts], 1)
+            return F.normalize(F.pad(white, (0, 1), value=_CONSTANT))
 
+        return in_batches(features, images)
 
-def learn_features(images: Tensor, noisy: Tensor, labels: Tensor) -> Features:
-    """From coarse draws in random order: local patterns, and a small network's last layers."""
-    patterns = _whitened(_patterns(images), noisy[:_SURVEYED], _PATCH_AXES)
-    deep = _whitened(_deep(noisy, labels), noisy[:_SURVEYED], _DEEP_AXES)
-
-    def features(images: Tensor) -> Tensor:
-        joined = torch.cat([patterns(images), deep(images)], 1)
-        return F.normalize(F.pad(joined, (0, 1), value=0.2))
-
-    return features
+    def labeller(self, weights: Tensor, noise_levels: list[float]) -> Labeller:
+        """The norm changes no image's likeliest class, so the rest folds into one matrix."""
+        head = torch.block_diag(*self.axes) @ weights[:-1]
+        bias = _CONSTANT * weights[-1] - torch.cat(self.means) @ head
+        own = {"head.weight": head, "head.bias": bias, "noise_levels": torch.tensor(noise_levels)}
+        return Labeller({**self.tensors, **own})
 
 
 def fit_weights(curator: Curator, people: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-    """Noisy gradient descent, from a fit to the draws. `people` is each class's noisy count."""
+    """Noisy gradient descent, from a fit to the draws. `people` is each class's noisy count.
+
+    The counts are added to the logits only here, so the weights take every class as equally common.
+    """
     classes = len(people)
+
+    def wrong(logits: Tensor, labels: Tensor) -> Tensor:
+        truth = F.one_hot(labels, classes + 1)[:, :-1]
+        return (logits.softmax(1) - truth) * (labels < classes)[:, None]
+
     weights = torch.zeros(features.shape[1], classes)
     for _ in range(_FIRST_STEPS):
-        wrong = (features @ weights).softmax(1) - F.one_hot(labels, classes)
-        weights -= _FIRST_RATE * features.T @ wrong / len(labels)
+        weights -= _FIRST_RATE * features.T @ wrong(features @ weights, labels) / len(labels)
 
     def gradient(rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        wrong = (rows @ weights + people.log()).softmax(1)
-        return rows, (wrong - F.one_hot(labels, classes + 1)[:, :-1]) * (labels < classes)[:, None]
+        return rows, wrong(rows @ weights + people.log(), labels)
 
     noise = curator.deviation("gradients") * _BOUND
     rate = min(_WANDER / noise / STEPS**0.5, _FASTEST / _BOUND / RATE / float(people.sum()))
@@ -69,13 +87,10 @@ def fit_weights(curator: Curator, people: Tensor, features: Tensor, labels: Tens
     return mean
 
 
-def _patterns(images: Tensor) -> Features:
-    """Where each of the commonest whitened patches appears. See Coates and Ng (2012)."""
-
-    def padded(images: Tensor) -> Tensor:
-        return F.pad(images, (_PATCH // 2,) * 4, "replicate")
-
-    patches = F.unfold(padded(images[:300]), _PATCH).mT.flatten(0, 1)
+def _commonest_patches(images: Tensor) -> dict[str, Tensor]:
+    """Spherical k-means on whitened patches, as in Coates and Ng (2012)."""
+    patches = F.unfold(F.pad(images[:300], (_PATCH // 2,) * 4, "replicate"), _PATCH)
+    patches = patches.mT.flatten(0, 1)
     patches = patches[torch.randint(len(patches), (_PATCHES,))]
     mean = patches.mean(0)
     variances, axes = torch.linalg.eigh(patches.T.cov())
@@ -89,42 +104,22 @@ def _patterns(images: Tensor) -> Features:
     filters = centres @ whiten.T
     filters /= (patches @ filters.T).std(0)[:, None] + 1e-6
     kernels = filters.view(_FILTERS, -1, _PATCH, _PATCH)
-
-    def patterns(images: Tensor) -> Tensor:
-        x = padded(images).contiguous(memory_format=torch.channels_last)
-        found = F.conv2d(x, kernels, -filters @ mean).relu_()
-        return (F.adaptive_avg_pool2d(found, _GRID) + 0.01).sqrt().flatten(1)
-
-    return patterns
+    return {"patterns.weight": kernels, "patterns.bias": -filters @ mean}
 
 
-def _deep(noisy: Tensor, labels: Tensor) -> Features:
-    """Learnt on turned images and averaged in rings: the patterns already tell the sides."""
-    steps = len(labels) // 20
+def _network(noisy: Tensor, labels: Tensor) -> dict[str, Tensor]:
+    steps, tensors = len(labels) // 20, {}
     network = train_classifier(noisy.numpy(), labels.numpy(), steps, symmetry="turns").network
-    assert isinstance(network, torch.nn.Sequential) and not network.training
-    network.requires_grad_(False)
-    places = torch.arange(8) - 3.5
-    radii = places[:, None].hypot(places).view(-1, 1)
-    rings = F.normalize((1 - (radii - torch.arange(_RINGS)).abs()).clamp(min=0), p=1, dim=0)
-
-    def deep(images: Tensor) -> Tensor:
-        third = network[:9](images.contiguous(memory_format=torch.channels_last))
-        ringed = F.adaptive_avg_pool2d(third, 8).flatten(2) @ rings
-        return torch.cat([(ringed + 0.01).sqrt().flatten(1), network[9:12](third).mean((2, 3))], 1)
-
-    return deep
+    layers = list(network.children())
+    for n in range(len(STRIDES)):
+        fused = torch.nn.utils.fuse_conv_bn_eval(layers[3 * n], layers[3 * n + 1])  # type: ignore[type-var, arg-type]
+        tensors |= {f"{n}.{name}": tensor for name, tensor in fused.state_dict().items()}
+    return tensors
 
 
-def _whitened(block: Features, images: Tensor, most: int) -> Features:
-    """Along the principal axes, with the weak ones raised part of the way, to a norm of about 1."""
-    rows = _in_batches(block, images)
+def _whitening(rows: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """The mean, and principal axes that raise the weak ones part of the way to the strong."""
     mean = rows.mean(0)
     _, values, axes = torch.svd_lowrank(rows - mean, min(most, *rows.shape), niter=1)
     axes = axes * (values**2 + values[:100].min() ** 2 + 1e-6) ** -0.3
-    axes /= ((rows - mean) @ axes).square().sum(1).mean().sqrt() + 1e-6
-    return lambda images: (block(images) - mean) @ axes
-
-
-def _in_batches(features: Features, images: Tensor) -> Tensor:
-    return torch.cat([features(batch) for batch in images.split(_BATCH)])
+    return mean, axes / (((rows - mean) @ axes).square().sum(1).mean().sqrt() + 1e-6)

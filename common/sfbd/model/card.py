@@ -41,6 +41,8 @@ _STAND_INS = """
 It was trained on stand-ins, which were drawn from noised statistics of the private images. The
 counts here are theirs. `config.json` holds the guarantee too, under one checksum with the weights.
 """
+_SAME_IMAGES = "These lines draw what `sfbd sample --seed 0` would for the same labels."
+_UNSORTED = "It lacks the classifier that decides this model's labels, so more are wrong."
 ONNX_SAMPLING = """\
 import json, numpy as np, onnxruntime
 
@@ -102,7 +104,7 @@ images = sfbd.load("THIS_FOLDER").sample(16, seed=0)  # uint8, N x H x W x C
 ```
 
 Or without torch: `sfbd export THIS_FOLDER --out model.onnx` writes a file that needs only
-`pip install onnxruntime`. These lines draw what `sfbd sample --seed 0` would for the same labels.
+`pip install onnxruntime`. {_UNSORTED if guarantee and spec.classes else _SAME_IMAGES}
 
 ```python
 {ONNX_SAMPLING.replace("LABEL", "0" if pool.classes else "-1")}```

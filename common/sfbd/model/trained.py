@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
@@ -22,6 +23,7 @@ from sfbd.diffusion.solvers import Noise
 from sfbd.errors import SfbdError
 from sfbd.limits import MAX_IMAGES
 from sfbd.model.files import WEIGHTS, ModelFiles, ModelSpec
+from sfbd.model.labeller import Labeller
 from sfbd.model.sampling import generate, restore
 from sfbd.pixels import to_bytes
 
@@ -50,9 +52,12 @@ class Model:
                 spec.network, spec.scale, spec.shape, len(spec.classes)
             )
         self.predictor.place(device, pick_dtype(device, precision)).eval().requires_grad_(False)
+        self.labeller: Labeller | None = None
 
     def set_weights(self, weights: dict[str, np.ndarray]) -> None:
-        self.predictor.load_state_dict({k: torch.from_numpy(v) for k, v in weights.items()})
+        tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
+        self.labeller = Labeller.taken_from(tensors)
+        self.predictor.load_state_dict(tensors)
 
     def sample(
         self,
@@ -64,6 +69,7 @@ class Model:
     ) -> np.ndarray:
         """New images as uint8, N x H x W x C. Each depends only on seed, class and index.
 
+        Under `--epsilon` it also depends on the rest of the request: see `Labeller.sort`.
         `label` asks for one class. Without it, the classes are those of `labels`.
         """
         return np.concatenate(list(self.sample_batches(count, seed, label=label, **options)))
@@ -123,6 +129,18 @@ class Model:
         """These images, in batches: float32, N x C x H x W, on [-1, 1]."""
         if seed < 0:
             raise SfbdError(f"seed is at least 0, not {seed}")
+        if not self.labeller:
+            return self._as_asked(labels, indices, seed, **options)
+
+        def draw(labels: np.ndarray, indices: np.ndarray) -> np.ndarray:
+            return np.concatenate(list(self._as_asked(labels, indices, seed, **options)))
+
+        found = self.labeller.sort(labels, math.prod(self.shape), draw, np.random.default_rng(seed))
+        return map(np.stack, batched(found, self.batch_size))
+
+    def _as_asked(
+        self, labels: np.ndarray, indices: np.ndarray, seed: int, **options: Unpack[SamplerOptions]
+    ) -> Iterator[np.ndarray]:
         for start in range(0, len(labels), self.batch_size):
             part = slice(start, start + self.batch_size)
             keys = zip((labels[part] + 1).tolist(), indices[part].tolist(), strict=True)

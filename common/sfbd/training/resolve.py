@@ -113,7 +113,9 @@ def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
     clean, teachers = len(pool.clean), pool.teachers(config.method)
     # Only the default network can be told of a turn, or of jitter.
     told, symmetry = config.network.kind == "spectral", find_symmetry(teachers)
-    return {
+    # Stand-ins have little noise to restore, and the labeller does what guidance would.
+    covered = {"method": "ambient", "sample.guidance": 1.0} if config.privacy.epsilon else {}
+    return covered | {
         "scale.mean": teachers.scale.mean,
         "scale.sigma_data": teachers.scale.sigma_data,
         "train.symmetry": symmetry if told or symmetry == "none" else "mirror",

@@ -13,6 +13,7 @@ from sfbd.data.pool import Pool
 from sfbd.data.spectrum import fit_spectrum
 from sfbd.errors import SfbdError
 from sfbd.model.files import ModelFiles
+from sfbd.model.labeller import Labeller
 from sfbd.model.record import Ancestor, Verdict
 from sfbd.model.trained import is_model
 from sfbd.networks.pretrained import read_pretrained
@@ -65,6 +66,7 @@ def read_start(name: str, shape: tuple[int, int, int]) -> Start:
         raise SfbdError(f"--init {name} is for images of shape {spec.shape}, not {shape}")
     settings = flatten(spec.model_dump(mode="json", include={"network", "scale", "sample"}))
     tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
+    Labeller.taken_from(tensors)  # A child draws its labels' images by itself.
     ancestors = parent, *(spec.privacy.ancestors if spec.privacy else ())
     datasets = tuple(site.fingerprint for site in spec.privacy.sites) if spec.privacy else ()
     return Start(settings, tensors, ancestors, tuple(spec.classes), datasets)

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import safetensors.numpy
+
 from sfbd.config.schema import DELTA, Config
 from sfbd.config.settings import Settings, validate
 from sfbd.data.dataset import open_dataset
@@ -22,7 +25,7 @@ from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
 _FOLDER, _STAND_INS = "guarantee", "stand-ins"
-_GUARANTEE, _FINGERPRINTS = "guarantee.json", "datasets.txt"
+_GUARANTEE, _FINGERPRINTS, _LABELLER = "guarantee.json", "datasets.txt", "labeller.safetensors"
 _NO_TEST: Settings = {"privacy.unseen": 0, "privacy.limit": 1}
 """Stand-ins have no membership to give away."""
 
@@ -34,6 +37,7 @@ class Cover:
     pool: Pool
     """Of the stand-ins and the clean images."""
     guarantee: Guarantee
+    labeller: dict[str, np.ndarray]
     asked: Settings
     origin: bytes
     """Where the private datasets are, for RUN alone."""
@@ -74,7 +78,8 @@ def spend(private: Pool, run: Path, config: Config) -> None:
     log.info("spending ε = %g on stand-ins for the private images", config.privacy.epsilon)
     with new_output(run / _FOLDER, folder=True, private=True) as folder:
         write_file(folder / _FINGERPRINTS, _fingerprints(private))
-        guarantee = write_stand_ins(private.datasets, config, folder / _STAND_INS)
+        guarantee, labeller = write_stand_ins(private.datasets, config, folder / _STAND_INS)
+        write_file(folder / _LABELLER, safetensors.numpy.save(labeller))
         write_file(folder / _GUARANTEE, guarantee.model_dump_json().encode())
 
 
@@ -88,8 +93,9 @@ def open_cover(private: Pool, run: Path | None, asked: Settings) -> Cover | None
         )
     try:
         guarantee = Guarantee.model_validate_json((folder / _GUARANTEE).read_bytes())
-    except ValueError:
-        raise SfbdError(f"{folder / _GUARANTEE} is damaged: give another --out") from None
+        labeller = safetensors.numpy.load((folder / _LABELLER).read_bytes())
+    except (ValueError, safetensors.SafetensorError):
+        raise SfbdError(f"{folder} is damaged: give another --out") from None
     spent = {"privacy.epsilon": guarantee.epsilon, "privacy.delta": guarantee.delta}
     if any(asked.get(key, value) != value for key, value in spent.items()):
         raise SfbdError(
@@ -98,7 +104,7 @@ def open_cover(private: Pool, run: Path | None, asked: Settings) -> Cover | None
     if asked.get("init") and not newest_checkpoint(run / "checkpoints"):
         check_start(str(asked["init"]), private.datasets)
     pool = Pool([open_dataset(folder / _STAND_INS)])
-    return Cover(pool, guarantee, asked | spent | _NO_TEST, record_of(private.datasets))
+    return Cover(pool, guarantee, labeller, asked | spent | _NO_TEST, record_of(private.datasets))
 
 
 def send_stand_ins(cover: Cover, ranks: Ranks) -> None:

@@ -101,7 +101,7 @@ class Saver:
         if weights is None:
             return
         spec = job.spec.model_copy(update={"privacy": record})
-        files = ModelFiles.encode(spec, weights)
+        files = ModelFiles.encode(spec, weights | (job.cover.labeller if job.cover else {}))
         figures, sources = snapshot.figures, job.mixture.describe()
         card = model_card(job.config, job.pool, step, figures, spec, files.weights, sources)
         write_model(folder.model, files, card)
