@@ -14,8 +14,10 @@ from harness import TINY, Training, free_port, options, train
 from harness.clinic import COVERED, make_clinic, pictures, tapped
 from harness.in_process import command
 from sfbd.data.dataset import open_dataset
+from sfbd.data.demo import demo_images
 from sfbd.errors import SfbdError
 from sfbd.guarantee import ledger
+from sfbd.guarantee.drawing import Drawer
 from sfbd.pixels import to_unit
 from sfbd_services.trainer.observe.metrics import TrainerMetrics
 
@@ -49,7 +51,8 @@ def clinic(tmp_path):
 
 def test_given_the_noisy_answers_other_people_give_the_same_model(first, tmp_path):
     folder, calls, _ = first
-    others = [make_clinic(tmp_path / "c", 7, seed=3), make_clinic(tmp_path / "d", 45, seed=4)]
+    nameless = make_clinic(tmp_path / "d", 45, seed=4, people=None)
+    others = [make_clinic(tmp_path / "c", 7, seed=3), nameless]
     with tapped(calls):
         train(others, tmp_path / "run", COVERED | {"eval.every": 8})
     model = files_of(folder / "run/model")
@@ -134,7 +137,7 @@ def test_a_resume_cannot_change_what_was_spent_or_spend_again(copy):
     shutil.rmtree(run / "guarantee")
     with pytest.raises(SfbdError, match="lost its stand-ins"):
         train(datasets, run, COVERED)
-    with pytest.raises(SfbdError, match="different datasets"):
+    with pytest.raises(SfbdError, match="began with --epsilon"):
         train(datasets, run)
     shutil.rmtree(run / "checkpoints")
     with pytest.raises(SfbdError, match="has a model but no checkpoint"):
@@ -153,12 +156,14 @@ def test_a_new_run_says_the_total(copy, caplog):
 
 def test_stand_ins_that_were_not_paid_for_are_never_kept(clinic, tmp_path):
     run = tmp_path / "run"
-    with (
-        patch.object(ledger, "charge", side_effect=KeyboardInterrupt),
-        pytest.raises(KeyboardInterrupt),
-    ):
+
+    def killed(*_):
+        assert not list(run.rglob("*.npy"))  # SIGKILL would clear nothing up.
+        raise KeyboardInterrupt
+
+    with patch.object(ledger, "charge", killed), pytest.raises(KeyboardInterrupt):
         train(clinic, run, COVERED)
-    assert not list(run.rglob("*.npy")) and not ledger.earlier(clinic)
+    assert not ledger.earlier(clinic)
     with pytest.raises(SfbdError, match="task_size"):  # This is found only after the spending.
         train(clinic, run, COVERED | {"flow.task_size": 10**8})
     train(clinic, run, COVERED | {"train.steps": 4})
@@ -170,11 +175,22 @@ def test_what_is_not_public_is_refused_before_anything_is_spent(first, clinic, t
     sfbd.corrupt(images, tmp_path / "kept", 0.3, keep_clean=4, allow_repeats=True)
     sfbd.corrupt(images.astype(np.uint16) * 16, tmp_path / "deep", 0.3, allow_repeats=True)
     train(clinic, tmp_path / "plain", {"train.steps": 4})
+    train(
+        make_clinic(tmp_path / "other", seed=5),
+        tmp_path / "child",
+        {"init": str(tmp_path / "plain")},
+    )
+    sfbd.corrupt(images, tmp_path / "both", 0.3, clean=images[:3], allow_repeats=True)
+    sfbd.corrupt(images, tmp_path / "controls", 0.3, labels=["above"] * 40, allow_repeats=True)
     # The tests may run as root, whom permissions do not stop.
     (make_clinic(tmp_path / "locked") / ledger.LEDGER).mkdir()
     for dataset, settings, refusal in (
         (tmp_path / "kept", {}, "were drawn from the private ones"),
-        (tmp_path / "deep", {}, "0 to 4095, which one person's values may have decided"),
+        (tmp_path / "deep", {}, r"privacy.ranges=\[\[0.0,4095.0]]"),
+        (tmp_path / "both", {}, "were drawn from the private ones"),
+        ([clinic, tmp_path / "controls"], {}, "one more person could label all its images"),
+        (clinic, {"init": str(tmp_path / "child")}, "trained on these private images"),
+        (clinic, {"privacy.epsilon": 21}, "less than or equal to 20"),
         (tmp_path / "locked", {}, "cannot be written"),
         (clinic, {"init": str(tmp_path / "plain")}, "trained on these private images"),
         (clinic, {"init": str(first[0] / "run")}, "an ε of its own"),
@@ -189,8 +205,30 @@ def test_what_is_not_public_is_refused_before_anything_is_spent(first, clinic, t
     with pytest.raises(SfbdError, match="began without --epsilon"):
         train(clinic, tmp_path / "plain", COVERED)
     assert not ledger.earlier(clinic)
-    train(tmp_path / "deep", tmp_path / "run", COVERED | {"privacy.public_range": True})
+    train(tmp_path / "deep", tmp_path / "run", COVERED | {"privacy.ranges": [[0, 4095]]})
     assert sfbd.load(tmp_path / "run/model").spec.value_range == (0, 4095)
+
+
+def test_the_range_is_the_stated_one_whoever_has_a_deep_image(clinic, tmp_path):
+    train(clinic, tmp_path / "run", COVERED | {"privacy.ranges": [[0, 4095]], "train.steps": 4})
+    assert sfbd.load(tmp_path / "run/model").spec.value_range == (0, 4095)
+
+
+def test_a_near_copy_among_the_clean_images_is_recorded_if_its_person_stays(tmp_path):
+    clothes = demo_images()[0][:, 0]
+    images = clothes[:60]
+    clean = np.concatenate([images[:1] | 1, clothes[100:105]])
+    for name, people in (("stays", np.arange(60) // 2), ("goes", np.arange(60))):
+        sfbd.corrupt(images, tmp_path / name, 0.3, clean=clean, people=people.tolist())
+        assert open_dataset(tmp_path / name).kept_clean == (name == "stays")
+
+
+def test_a_failure_that_may_follow_from_the_answers_is_paid_for(clinic, tmp_path):
+    with patch.object(Drawer, "draw", side_effect=ArithmeticError), pytest.raises(ArithmeticError):
+        train(clinic, tmp_path / "run", COVERED)
+    assert len(ledger.earlier(clinic)) == 1
+    with pytest.raises(SfbdError, match="began with --epsilon"):
+        train(clinic, tmp_path / "run")
 
 
 def test_a_dry_run_spends_nothing_and_prints_nothing_of_the_images(clinic):
@@ -200,7 +238,7 @@ def test_a_dry_run_spends_nothing_and_prints_nothing_of_the_images(clinic):
 
 
 def test_two_ranks_add_the_noise_of_one_and_pay_once(first, clinic, tmp_path, processes):
-    settings = options(TINY | {"privacy.stand_ins": 100})
+    settings = options(TINY | {"method": "ambient", "privacy.stand_ins": 100})
     shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     shared["PYTHONPATH"] = ":".join(sys.path)
     words = sys.executable, "-m", "harness.clinic", tmp_path, "trainer", clinic, "--epsilon", 8

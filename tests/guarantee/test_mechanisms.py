@@ -138,12 +138,24 @@ def test_canaries_show_no_more_than_epsilon_unless_the_noise_is_removed():
     assert audit(1).epsilon < 1 < audit(1, noise=False).epsilon
 
 
+def test_the_clean_images_do_not_show_which_classes_a_site_has(clinic):
+    """`corrupt` keeps the clean images' one name only if a private image has it."""
+    lone, none = (replace(clinic, clean_labels=np.full(6, label)) for label in (0, -1))
+    for others in ([], [clinic]):
+        first, second = (Public.of([site, *others]) for site in (lone, none))
+        assert first.names == second.names and len(first.clean) == len(second.clean) == 6
+
+
 def test_a_ledger_outlives_a_crash_but_is_never_guessed_at(tmp_path, spending):
     ledger.charge(tmp_path, spending)
     file = tmp_path / ledger.LEDGER
     line = file.read_bytes()
-    file.write_bytes(line + line[:40])
-    assert ledger.charge(tmp_path, spending) == ledger.earlier(tmp_path) == [spending] * 2
+    for content in (line[:-1], *(line + line[:cut] for cut in range(len(line) - 1))):
+        file.write_bytes(content)
+        assert ledger.earlier(tmp_path) == [spending] and file.read_bytes() == content
+    for content in (line[:-1], line + line[:40]):
+        file.write_bytes(content)
+        assert ledger.charge(tmp_path, spending) == ledger.earlier(tmp_path) == [spending] * 2
     file.write_bytes(line[:40] + b"\n" + line)
     with pytest.raises(SfbdError, match="is damaged"):
         ledger.earlier(tmp_path)

@@ -17,7 +17,7 @@ import sfbd
 from harness.tiny import TINY
 from sfbd.guarantee import mechanisms
 
-COVERED = TINY | {"method": "online", "privacy.epsilon": 8, "privacy.stand_ins": 100}
+COVERED = TINY | {"privacy.epsilon": 8, "privacy.stand_ins": 100}
 
 
 def pictures(labels, seed):
@@ -28,21 +28,20 @@ def pictures(labels, seed):
     return coarse.repeat(2, 1).repeat(2, 2)
 
 
-def make_clinic(out, people=200, seed=1, sigma=0.3, clean=6, **options):
+def make_clinic(out, count=200, seed=1, sigma=0.3, clean=6, **options):
     """Two classes, and two pictures of each person. Every clinic has the same clean images."""
-    labels, public = np.arange(2 * people) // 2 % 2, np.arange(clean) % 2
+    labels, public = np.arange(2 * count) // 2 % 2, np.arange(clean) % 2
     names = np.array(["above", "below"])
     sfbd.corrupt(
         pictures(labels, seed),
         out,
         sigma,
         labels=names[labels].tolist(),
-        people=(np.arange(2 * people) // 2).tolist(),
         clean=pictures(public, 0) if clean else None,
         clean_labels=names[public].tolist() or None,
         allow_repeats=True,
         insecure_seed=seed,
-        **options,
+        **{"people": (np.arange(2 * count) // 2).tolist()} | options,
     )
     return out
 

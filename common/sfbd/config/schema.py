@@ -224,14 +224,14 @@ class Privacy(Section):
     """How many people are kept out of training, for the membership test."""
     limit: Annotated[float, Field(ge=0.5, le=1)] = 0.6
     """The membership AUC above which a run fails. 1 lifts this limit and each person's budget."""
-    epsilon: Annotated[float, Field(ge=0.05, le=50)] | None = None
+    epsilon: Annotated[float, Field(ge=0.05, le=20)] | None = None
     """`--epsilon`: the ε of differential privacy for each person, in place of that test."""
     delta: Annotated[float, Field(ge=1e-10, le=1e-3)] | None = None
     """`--delta`: its δ, by default 1e-7, which suits up to a million people."""
     stand_ins: Annotated[int, Field(ge=100, le=1_000_000)] | None = None
     """The images that are drawn for such a run to train on: 20,000, or fewer large ones."""
-    public_range: bool = False
-    """Tells `--epsilon` that no private image decided which values are black and white."""
+    ranges: tuple[tuple[float, float], ...] = ()
+    """For `--epsilon` on images that are not 8-bit: black and white, as `[[0, 4095]]`."""
 
 
 class Checkpoints(Section):

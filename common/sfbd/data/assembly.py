@@ -88,6 +88,10 @@ def assemble(
         sizes = people_by_class(labels[noisy], people[noisy], len(classes))
         sizes += np.bincount(clean_labels + 1, minlength=len(classes) + 1)[1:]
 
+        # A lone near copy of a clean image, by someone with no other, is taken for a look-alike.
+        alike = [row for row, other in copies.items() if other < 0]
+        still_private = persons.origin and np.isin(people[alike], people[noisy]).any()
+        overlap = bool(hidden.excluded or still_private or 2 * len(alike) > len(shown))
         noise: Noise = "secure" if randomness.insecure_seed is None else "seeded"
         summary.origin = origin = Origin(
             noise=noise if estimated_sigma is None else "imported",
@@ -97,7 +101,7 @@ def assemble(
             fit=private.fit,
             masks=private.masks,
             knows_people=persons.known,
-            kept_clean=plan.keep_clean > 0,
+            kept_clean=plan.keep_clean > 0 or overlap,
             reading=Reading.of(private),
         )
         summary.classes, summary.class_origin = classes, labelling.origin

@@ -120,7 +120,7 @@ class Summary:
             yield "People: not known, so each image is taken as a person (--group names them)"
         if self.people_origin and self.people["noisy"] < FEWEST_PEOPLE <= self.noisy:
             yield f"Training needs {FEWEST_PEOPLE} people; if one id covers many, give --no-group"
-        if self.origin.kept_clean:
+        if self.plan.keep_clean:
             yield (
                 f"The {self.clean:,} clean images have no protection, and the model may copy them. "
                 "They need their people's consent, and are drawn at random: if only some people "

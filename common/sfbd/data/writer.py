@@ -121,8 +121,8 @@ def write_dataset(
             checksums=checksums,
         )
         (folder / MANIFEST).write_text(manifest.dumps(), encoding="utf-8")
-        _sync(*folder.iterdir(), folder)
-    _sync(out, out.parent)
+        sync(*folder.iterdir(), folder)
+    sync(out, out.parent)
 
 
 def write_test_set(
@@ -131,10 +131,10 @@ def write_test_set(
     """An .npz file of the originals at `positions`, as the dataset's were fitted."""
     images = (to_bytes(item.pixels).transpose(1, 2, 0)[None] for item in source.items(positions))
     write_archive(path, images, len(positions), {FITTED: np.array(True)} | columns)
-    _sync(path)
+    sync(path)
 
 
-def _sync(*paths: Path) -> None:
+def sync(*paths: Path) -> None:
     """Noise cannot be drawn again, so a dataset must outlast a power cut."""
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)

@@ -2,7 +2,6 @@
 
 import fcntl
 import math
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import IO, Any
 
 from pydantic import BaseModel, ValidationError
 
+from sfbd.data.writer import sync
 from sfbd.errors import SfbdError
 from sfbd.model.record import Total
 
@@ -70,16 +70,17 @@ def total(runs: Sequence[Spending]) -> Total:
 def earlier(dataset: Path) -> list[Spending]:
     """The runs that a dataset has paid for. One that could not record another is refused."""
     with _locked(dataset) as file:
-        return _read(file, dataset)
+        return _read(file, dataset)[0]
 
 
 def charge(dataset: Path, spending: Spending) -> list[Spending]:
     """Record a run, on the disk, and return all that the dataset has now paid for."""
     with _locked(dataset) as file:
-        runs = _read(file, dataset)
-        file.write(spending.model_dump_json().encode() + b"\n")
+        runs, whole = _read(file, dataset)
+        file.truncate(len(whole))
+        file.write(b"\n" * bool(whole) + spending.model_dump_json().encode() + b"\n")
         file.flush()
-        os.fsync(file.fileno())
+        sync(dataset / LEDGER, dataset)
     return [*runs, spending]
 
 
@@ -112,16 +113,17 @@ def _locked(dataset: Path) -> Iterator[IO[bytes]]:
         ) from None
 
 
-def _read(file: IO[bytes], dataset: Path) -> list[Spending]:
+def _read(file: IO[bytes], dataset: Path) -> tuple[list[Spending], bytes]:
+    """The runs, and their lines, less the last one's end."""
     file.seek(0)
-    # A line with no end was cut short by a crash, before its run could use anything.
-    whole, end, _ = file.read().rpartition(b"\n")
+    whole, end, last = file.read().rpartition(b"\n")
+    # A crash may have cut the last line short, before its run could use anything.
+    if last.count(b"}") == last.count(b"{") > 0:
+        whole += end + last
     try:
-        runs = [Spending.model_validate_json(line) for line in whole.splitlines()]
+        return [Spending.model_validate_json(line) for line in whole.splitlines()], whole
     except ValidationError:
         raise SfbdError(
             f"{dataset / LEDGER} is damaged, so what the dataset has spent is unknown: "
             "restore it from a copy"
         ) from None
-    file.truncate(len(whole + end))
-    return runs

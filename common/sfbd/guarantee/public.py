@@ -1,15 +1,16 @@
 """What `--epsilon` takes as known to everyone, and the datasets for which it cannot."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from sfbd.config.schema import Config
 from sfbd.data.dataset import PIXEL_TYPE, Dataset
 from sfbd.errors import SfbdError
 from sfbd.model.record import Verdict
-from sfbd.sources.scales import Range
 from sfbd.training.warm_start import read_start
 
 
@@ -18,8 +19,6 @@ class Public:
     shape: tuple[int, int, int]
     noise_levels: list[float]
     """Rising."""
-    value_range: Range | None
-    knows_people: bool
     clean: np.ndarray
     names: list[str | None]
     """The class of each clean image."""
@@ -27,46 +26,61 @@ class Public:
     @classmethod
     def of(cls, datasets: Sequence[Dataset]) -> Self:
         """No order here depends on the datasets' own, which follows their checksums."""
-        found = set[tuple[bytes, str]]()
+        found = dict[bytes, str]()
         for dataset in datasets:
-            names, labels = [*dataset.classes, ""], dataset.clean_labels
-            for row, image in enumerate(dataset.clean):
-                found.add((image.tobytes(), "" if labels is None else names[labels[row]]))
-        clean, shape = sorted(found), datasets[0].shape
-        pixels = np.frombuffer(bytearray().join(image for image, _ in clean), PIXEL_TYPE)
-        ranges = {dataset.value_range for dataset in datasets}
+            for image, name in zip(dataset.clean, _clean_names(dataset), strict=True):
+                found[image.tobytes()] = max(name, found.get(image.tobytes(), ""))
+        images, shape = sorted(found), datasets[0].shape
         return cls(
             shape=shape,
             noise_levels=sorted({dataset.sigma for dataset in datasets}),
-            value_range=ranges.pop() if len(ranges) == 1 else None,
-            knows_people=all(dataset.knows_people for dataset in datasets),
-            clean=pixels.reshape(-1, *shape),
-            names=[name or None for _, name in clean],
+            clean=np.frombuffer(bytearray().join(images), PIXEL_TYPE).reshape(-1, *shape),
+            names=[found[image] or None for image in images],
         )
 
 
-def check_public(dataset: Dataset, public_range: bool) -> None:
-    if len(dataset.clean) and dataset.kept_clean is not False:
-        were = "were" if dataset.kept_clean else "may have been"
-        raise SfbdError(
-            f"--epsilon takes the clean images as public, and those of {dataset.path} {were} "
-            "drawn from the private ones: it needs a dataset made with --clean, or with none"
-        )
-    scales = sorted({scale for kind, scale in dataset.scales.items() if kind != "8-bit"})
-    if scales and not public_range:
-        ranges = " and ".join(f"{low:g} to {high:g}" for low, high in scales)
-        raise SfbdError(
-            f"black and white in {dataset.path} are {ranges}, which one person's values may have "
-            "decided. If that came from --range, or is the instrument's whoever is imaged, "
-            "say so with --set privacy.public_range=true"
-        )
+def check_public(datasets: Sequence[Dataset], config: Config) -> None:
+    """`corrupt` decides some things for a whole dataset, which one person could then sway."""
+    for dataset in datasets:
+        if len(dataset.clean) and dataset.kept_clean is not False:
+            were = "were" if dataset.kept_clean else "may have been"
+            raise SfbdError(
+                f"--epsilon takes the clean images as public, and those of {dataset.path} {were} "
+                "drawn from the private ones: it needs a dataset whose --clean images are of "
+                "other people, or one with none"
+            )
+        scales = sorted({scale for kind, scale in dataset.scales.items() if kind != "8-bit"})
+        if not set(scales) <= set(config.privacy.ranges):
+            raise SfbdError(
+                f"one person's values may have decided black and white in {dataset.path}. If they "
+                "came from --range, or are the instrument's whoever is imaged, state them all, "
+                f"as in --set privacy.ranges={json.dumps(scales, separators=(',', ':'))}"
+            )
+        if config.conditional and not dataset.classes and any(d.classes for d in datasets):
+            raise SfbdError(
+                f"{dataset.path} has no classes, or only one, unlike another of the datasets, so "
+                "one more person could label all its images: leave it out, or "
+                "--set conditional=false"
+            )
 
 
 def check_start(name: str, datasets: Sequence[Dataset]) -> None:
     """As far as the model's own record tells."""
-    start = read_start(name, datasets[0].shape)
     ours = {dataset.fingerprint for dataset in datasets}
-    guaranteed = any(ancestor.verdict == Verdict.GUARANTEED for ancestor in start.ancestors)
-    if guaranteed or ours.intersection(start.datasets):
-        cause = "spent an ε of its own" if guaranteed else "was trained on these private images"
-        raise SfbdError(f"--epsilon takes the model of --init as public, and {name} {cause}")
+    for ancestor in read_start(name, datasets[0].shape).ancestors:
+        guaranteed = ancestor.verdict == Verdict.GUARANTEED
+        if guaranteed or ours.intersection(ancestor.datasets):
+            cause = "spent an ε of its own" if guaranteed else "was trained on these private images"
+            raise SfbdError(
+                f"--epsilon takes the model of --init as public, and {name}, or one that it "
+                f"started from, {cause}"
+            )
+
+
+def _clean_names(dataset: Dataset) -> list[str]:
+    """A lone name is stored only if some private image has it too, so it is not used."""
+    labels = dataset.clean_labels
+    if labels is None or len(np.unique(labels[labels >= 0])) < 2:
+        return [""] * len(dataset.clean)
+    names = [*dataset.classes, ""]
+    return [names[label] for label in labels]

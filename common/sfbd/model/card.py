@@ -129,6 +129,8 @@ def guaranteed(guarantee: Guarantee) -> str:
 
 That covers the model and all that is sampled from it. It does not cover the clean images, which the
 model may reproduce, or any model that it started from. Other uses of the same images add to it.
+Someone counts as several people if they are in several datasets, or if a dataset does not know that
+several images or volumes are theirs. For them the guarantee is that much weaker.
 """
 
 

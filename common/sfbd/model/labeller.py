@@ -23,7 +23,7 @@ _SIDE = 32
 """The private images are read at no more than this. Finer detail is the clean images'."""
 _GRID, _RINGS, _BATCH = 7, 5, 128
 _ROUND, _SMALLEST_ROUND, _HELD_VALUES = 256, 8, 1 << 27
-_PATIENCE = 20
+_LOOKS, _PATIENCE = 4, 20
 
 
 def coarse(images: Tensor) -> Tensor:
@@ -76,14 +76,16 @@ class Labeller:
     def predict(self, images: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Of clean images on the pixel scale. It learnt from noisy ones, so it adds that noise."""
         tensors = self.tensors
-        sigma = random.choice(tensors["noise_levels"].numpy(), (len(images), 1, 1, 1))
-        noisy = torch.from_numpy(images + sigma * random.standard_normal(images.shape, np.float32))
 
-        def logits(x: Tensor) -> Tensor:
+        def logits(clean: Tensor) -> Tensor:
+            sigma = random.choice(tensors["noise_levels"].numpy(), (len(clean), 1, 1, 1))
+            noise = sigma * random.standard_normal(clean.shape, np.float32)
+            x = coarse(clean + torch.from_numpy(noise))
             features = torch.cat([patterns(tensors, x), deep(tensors, x)], 1)
             return features @ tensors["head.weight"] + tensors["head.bias"]
 
-        return in_batches(logits, coarse(noisy)).argmax(1).numpy()
+        looks = [in_batches(logits, torch.from_numpy(images)) for _ in range(_LOOKS)]
+        return torch.stack(looks).sum(0).argmax(1).numpy()
 
     def sort(
         self,

@@ -1,7 +1,7 @@
 """A run's membership test of some weights, or its guarantee. It is stored under their checksum."""
 
 from enum import StrEnum
-from typing import Self
+from typing import ClassVar, Self
 
 from sfbd.config.schema import Natural, Section
 
@@ -56,6 +56,8 @@ class Ancestor(Section):
     origin: str
     verdict: Verdict | None
     """None for a foreign model, whose images are not ours to test."""
+    datasets: tuple[str, ...] = ()
+    """The fingerprints of those that it was trained on."""
 
 
 class Total(Section):
@@ -75,19 +77,14 @@ class Guarantee(Section):
 
     epsilon: float
     delta: float
-    knows_people: bool
-    """False if some dataset does not say whose each image is."""
     total: Total
     """With the earlier runs, on the dataset that had spent most."""
 
+    unit: ClassVar[str] = "one person, with all the images that one dataset groups as theirs"
+    """The same words for every model, since whether all have a known person is private."""
+
     def __str__(self) -> str:
         return f"ε = {self.epsilon:g} and δ = {self.delta:g}"
-
-    @property
-    def unit(self) -> str:
-        if self.knows_people:
-            return "one person of one dataset, with all their images"
-        return "one image, unless its dataset says which others are of the same person"
 
     @property
     def meaning(self) -> str:

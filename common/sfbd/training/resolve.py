@@ -80,6 +80,10 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
         # Nothing knows the detail that light noise erased, so a cache would add only its errors.
         light = pool.noise_levels[0] <= so_far().scale.detail
         settings["method"] = "ambient" if light else "online"
+    if so_far().privacy.epsilon:
+        # The labeller does what guidance would, and stand-ins have little noise to restore.
+        settings["sample.guidance"] = 1.0
+        settings["method"] = "ambient" if leaves_method_open(asked) else "online"
     settings["network.width"] = sizing.width_for(so_far(), pool, math.inf if machine.gpu else 0)
     settings |= sizing.shape_of_network(max(pool.shape[1:]), so_far().network.width)
     settings["network.attention"] = sizing.has_attention(so_far().network, max(pool.shape[1:]))
@@ -113,9 +117,7 @@ def _for_images(config: Config, pool: Pool, machine: Machine) -> Settings:
     clean, teachers = len(pool.clean), pool.teachers(config.method)
     # Only the default network can be told of a turn, or of jitter.
     told, symmetry = config.network.kind == "spectral", find_symmetry(teachers)
-    # Stand-ins have little noise to restore, and the labeller does what guidance would.
-    covered = {"method": "ambient", "sample.guidance": 1.0} if config.privacy.epsilon else {}
-    return covered | {
+    return {
         "scale.mean": teachers.scale.mean,
         "scale.sigma_data": teachers.scale.sigma_data,
         "train.symmetry": symmetry if told or symmetry == "none" else "mirror",

@@ -25,8 +25,6 @@ class Start:
     weights: dict[str, Tensor]
     ancestors: tuple[Ancestor, ...]
     classes: tuple[str, ...] = ()
-    datasets: tuple[str, ...] = ()
-    """The fingerprints of those that it was trained on."""
 
     def weights_for(self, classes: dict[str, int]) -> dict[str, Tensor]:
         """Classes are matched by name, and a new one starts as "no class"."""
@@ -59,6 +57,7 @@ def read_start(name: str, shape: tuple[int, int, int]) -> Start:
     parent = Ancestor(
         origin=f"the sfbd model whose weights have SHA-256 {digest}",
         verdict=spec.privacy.verdict if spec.privacy else Verdict.NOT_MEASURED,
+        datasets=tuple(site.fingerprint for site in spec.privacy.sites) if spec.privacy else (),
     )
     if parent.verdict == Verdict.FAIL:
         raise SfbdError(f"--init {name} failed its membership test, and a child would leak too")
@@ -66,10 +65,9 @@ def read_start(name: str, shape: tuple[int, int, int]) -> Start:
         raise SfbdError(f"--init {name} is for images of shape {spec.shape}, not {shape}")
     settings = flatten(spec.model_dump(mode="json", include={"network", "scale", "sample"}))
     tensors = {key: torch.from_numpy(value) for key, value in weights.items()}
-    Labeller.taken_from(tensors)  # A child draws its labels' images by itself.
+    Labeller.taken_from(tensors)  # Only the network is inherited.
     ancestors = parent, *(spec.privacy.ancestors if spec.privacy else ())
-    datasets = tuple(site.fingerprint for site in spec.privacy.sites) if spec.privacy else ()
-    return Start(settings, tensors, ancestors, tuple(spec.classes), datasets)
+    return Start(settings, tensors, ancestors, tuple(spec.classes))
 
 
 def unrecorded(config: Config) -> tuple[Ancestor, ...]:

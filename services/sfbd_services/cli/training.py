@@ -63,7 +63,8 @@ def train(
         str | None, typer.Option(metavar="MODEL", help="Start from our model, or a diffusers one.")
     ] = None,
     epsilon: Annotated[
-        float | None, typer.Option(metavar="E", help="Differential privacy, for each person.")
+        float | None,
+        typer.Option(metavar="E", help="Differential privacy, for each person of a dataset."),
     ] = None,
     delta: Annotated[
         float | None, typer.Option(metavar="D", help="Goes with --epsilon. By default 1e-7.")

@@ -24,7 +24,7 @@ from sfbd_services.disk import write_file
 from sfbd_services.trainer.ranks import Ranks
 from sfbd_services.trainer.run.checkpoint import newest_checkpoint
 
-_FOLDER, _STAND_INS = "guarantee", "stand-ins"
+_FOLDER, _STAND_INS, _BEGUN = "guarantee", "stand-ins", "guarantee.asked"
 _GUARANTEE, _FINGERPRINTS, _LABELLER = "guarantee.json", "datasets.txt", "labeller.safetensors"
 _NO_TEST: Settings = {"privacy.unseen": 0, "privacy.limit": 1}
 """Stand-ins have no membership to give away."""
@@ -52,6 +52,8 @@ def check_cover(private: Pool, run: Path | None, asked: Settings) -> Config | No
     if not config.privacy.epsilon:
         if config.privacy.delta:
             raise SfbdError("--delta goes with --epsilon")
+        if run and (run / _BEGUN).exists():
+            raise SfbdError(f"the run in {run} began with --epsilon: give it again")
         return None
     _check_no_test(asked)
     if run and newest_checkpoint(run / "checkpoints"):
@@ -61,8 +63,13 @@ def check_cover(private: Pool, run: Path | None, asked: Settings) -> Config | No
         )
     if config.method == "clean":
         raise SfbdError("--method clean trains on no private image, so --epsilon would be wasted")
+    check_public(private.datasets, config)
     for dataset in private.datasets:
-        check_public(dataset, config.privacy.public_range)
+        if not dataset.knows_people:
+            log.warning(
+                "%s does not say whose each image is, so some or all count as a person each",
+                dataset.path,
+            )
         if runs := ledger.earlier(dataset.path):
             log.info("%s has already spent %s", dataset.path, ledger.total(runs))
     if config.init:
@@ -76,6 +83,7 @@ def check_cover(private: Pool, run: Path | None, asked: Settings) -> Config | No
 def spend(private: Pool, run: Path, config: Config) -> None:
     """The folder appears only once the datasets have been charged. Hold the run's lock."""
     log.info("spending ε = %g on stand-ins for the private images", config.privacy.epsilon)
+    write_file(run / _BEGUN, b"")
     with new_output(run / _FOLDER, folder=True, private=True) as folder:
         write_file(folder / _FINGERPRINTS, _fingerprints(private))
         guarantee, labeller = write_stand_ins(private.datasets, config, folder / _STAND_INS)
@@ -125,7 +133,10 @@ def receive_stand_ins(ranks: Ranks) -> Pool:
 def _check_no_test(asked: Settings) -> None:
     for key, value in _NO_TEST.items():
         if asked.get(key, value) != value:
-            raise SfbdError(f"a run under --epsilon has no membership test, so leave out {key}")
+            raise SfbdError(
+                f"a run under --epsilon has no membership test, so leave out {key}. Its settings "
+                "count as public: never take those that another run fitted to the private images"
+            )
 
 
 def _fingerprints(private: Pool) -> bytes:
