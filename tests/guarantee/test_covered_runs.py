@@ -101,6 +101,7 @@ def test_everything_states_the_guarantee(first, tmp_path):
     ):
         assert guarantee.meaning in file.read_text()
         assert "not differential privacy" not in file.read_text()
+        assert file.suffix == ".html" or "as the dataset records them" in file.read_text()
     lines = map(json.loads, (folder / "run/metrics.jsonl").read_text().splitlines())
     assert [line["epsilon"] for line in lines if line["event"] == "guarantee"] == [8]
     metrics = TrainerMetrics(running.config, running.status, running.guarantee).collect()
@@ -186,7 +187,7 @@ def test_what_is_not_public_is_refused_before_anything_is_spent(first, clinic, t
     (make_clinic(tmp_path / "locked") / ledger.LEDGER).mkdir()
     for dataset, settings, refusal in (
         (tmp_path / "kept", {}, "were drawn from the private ones"),
-        (tmp_path / "deep", {}, r"privacy.ranges=\[\[0.0,4095.0]]"),
+        (tmp_path / "deep", {}, "may have decided black and white"),
         (tmp_path / "both", {}, "were drawn from the private ones"),
         ([clinic, tmp_path / "controls"], {}, "one more person could label all its images"),
         (clinic, {"init": str(tmp_path / "child")}, "trained on these private images"),
@@ -205,13 +206,30 @@ def test_what_is_not_public_is_refused_before_anything_is_spent(first, clinic, t
     with pytest.raises(SfbdError, match="began without --epsilon"):
         train(clinic, tmp_path / "plain", COVERED)
     assert not ledger.earlier(clinic)
-    train(tmp_path / "deep", tmp_path / "run", COVERED | {"privacy.ranges": [[0, 4095]]})
-    assert sfbd.load(tmp_path / "run/model").spec.value_range == (0, 4095)
 
 
-def test_the_range_is_the_stated_one_whoever_has_a_deep_image(clinic, tmp_path):
-    train(clinic, tmp_path / "run", COVERED | {"privacy.ranges": [[0, 4095]], "train.steps": 4})
-    assert sfbd.load(tmp_path / "run/model").spec.value_range == (0, 4095)
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+def test_the_range_is_the_stated_one_whoever_has_a_deep_image(kind, tmp_path):
+    images = pictures(np.arange(40) % 2, 1).astype(kind)
+    sfbd.corrupt(images, tmp_path / "data", 0.3, value_range=(0, 1023), allow_repeats=True)
+    train(tmp_path / "data", tmp_path / "run", COVERED | {"train.steps": 4})
+    assert sfbd.load(tmp_path / "run/model").spec.value_range == (0, 1023)
+
+
+def test_one_row_of_a_table_does_not_respell_the_other_classes(tmp_path):
+    np.save(tmp_path / "images.npy", pictures(np.arange(41) % 2, 1))
+    (tmp_path / "labels.csv").write_text("label\n" + "1.0\n2.0\n" * 20 + "1.5\n")
+    table = {"label_table": tmp_path / "labels.csv", "allow_repeats": True}
+    sfbd.corrupt(tmp_path / "images.npy", tmp_path / "data", 0.3, **table)
+    assert open_dataset(tmp_path / "data").classes == ("1", "2", "1.5")
+
+
+def test_clean_labels_are_never_lost_with_the_last_private_image_of_their_class(tmp_path):
+    images = pictures(np.arange(44) % 2, 1)
+    public = {"clean": images[40:], "clean_labels": ["a", "c"] * 2, "allow_repeats": True}
+    labels = ["a", "b"] * 20 + ["c"]  # That one is left out, being among the clean images.
+    with pytest.raises(SfbdError, match=r"lack classes of the clean ones \(c\)"):
+        sfbd.corrupt(images[:41], tmp_path / "data", 0.3, labels=labels, **public)
 
 
 def test_a_near_copy_among_the_clean_images_is_recorded_if_its_person_stays(tmp_path):

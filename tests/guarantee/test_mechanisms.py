@@ -1,6 +1,7 @@
 """The facts that the accountant assumes, and that it adds them up rightly."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from sfbd.errors import SfbdError
 from sfbd.guarantee import ledger
 from sfbd.guarantee.drawing import QUERIES, fit_drawer
 from sfbd.guarantee.ledger import Query, Spending
-from sfbd.guarantee.mechanisms import Curator
+from sfbd.guarantee.mechanisms import Curator, noised
 from sfbd.guarantee.public import Public
 
 
@@ -86,6 +87,14 @@ def test_the_noise_is_gaussian_of_the_stated_size_and_no_seed_repeats_it(clinic,
     assert stats.kstest(noise, "norm").pvalue > 1e-9
     again = standardised(answers(clinic, spending))
     assert abs(np.corrcoef(noise, again)[0, 1]) < 0.03
+
+
+def test_the_noise_has_no_gaps_far_out_in_its_tails():
+    """The least bits, which no run would ever draw."""
+    bits = np.r_[np.zeros(4096), np.arange(1 << 20, (1 << 20) + 4096), np.zeros(4096)]
+    with patch("os.urandom", lambda _: (bits.astype("<u8") << 12).tobytes()):
+        noise = noised(torch.zeros(4096), 1)
+    assert noise.min() > 10 and noise.diff().abs().max() <= 2**-10
 
 
 def only(**queries):

@@ -230,8 +230,6 @@ class Privacy(Section):
     """`--delta`: its δ, by default 1e-7, which suits up to a million people."""
     stand_ins: Annotated[int, Field(ge=100, le=1_000_000)] | None = None
     """The images that are drawn for such a run to train on: 20,000, or fewer large ones."""
-    ranges: tuple[tuple[float, float], ...] = ()
-    """For `--epsilon` on images that are not 8-bit: black and white, as `[[0, 4095]]`."""
 
 
 class Checkpoints(Section):

@@ -84,6 +84,12 @@ def assemble(
         if not len(noisy):
             raise _nothing_left(private)
         public = [clean_names[position] for position in shown.positions]
+        named = set(filter(None, public))
+        if len(named) > 1 and (lost := named.intersection(labelling.names) - set(classes)):
+            summary.refuse(
+                f"the private images that are left lack classes of the clean ones "
+                f"({some(sorted(lost))}): remove those clean images, or give --no-labels"
+            )
         clean_labels = labels[kept] if plan.keep_clean else encode(public, classes)
         sizes = people_by_class(labels[noisy], people[noisy], len(classes))
         sizes += np.bincount(clean_labels + 1, minlength=len(classes) + 1)[1:]
@@ -97,6 +103,7 @@ def assemble(
             noise=noise if estimated_sigma is None else "imported",
             insecure_seed=randomness.insecure_seed,
             scales=(clean.scales if clean else {}) | private.scales,
+            stated_range=private.value_range,
             crop=private.crop,
             fit=private.fit,
             masks=private.masks,

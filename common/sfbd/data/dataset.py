@@ -60,6 +60,8 @@ class Origin(BaseModel):
     insecure_seed: int | None
     scales: dict[Kind, tuple[float, float]]
     """The source values that became -1 and 1, for each kind of value that the source held."""
+    stated_range: tuple[float, float] | None = None
+    """`--range`. Without it, the images decided those of `scales` that are not 8-bit."""
     crop: tuple[PositiveInt, PositiveInt] | None = None
     """The height and width cut from the centre of each source image. Format 1 has none."""
     fit: Fit | None = None
@@ -110,6 +112,7 @@ class Dataset:
     """The height and width cut from the centre of each source image, before any resize."""
     scales: dict[Kind, Range] = field(default_factory=dict)
     """The source values that became -1 and 1, for each kind of value that the source held."""
+    stated_range: Range | None = None
     knows_people: bool = False
     """False where images were taken as people, for want of better knowledge."""
     kept_clean: bool | None = None
@@ -183,6 +186,7 @@ def open_dataset(path: str | os.PathLike[str]) -> Dataset:
         fingerprint=fingerprint,
         crop=origin.crop,
         scales=origin.scales,
+        stated_range=origin.stated_range,
         knows_people=origin.knows_people,
         kept_clean=origin.kept_clean,
         fit=origin.fit,

@@ -30,7 +30,10 @@ def uniform(count: int) -> Tensor:
 
 
 def noised(total: Tensor, deviation: float) -> Tensor:
-    noise = torch.special.ndtri(uniform(total.numel())).view(total.shape)
+    # From 104 bits, so that the values lie closer than the grid as far out as 11 deviations.
+    high, low, side = uniform(3 * total.numel()).view(3, *total.shape)
+    tail = high - 2.0**-53 + low * 2.0**-52
+    noise = torch.special.ndtri(tail / 2) * (side - 0.5).sign()
     return ((total.double() / deviation + noise) / _GRID).round() * _GRID * deviation
 
 

@@ -1,6 +1,5 @@
 """What `--epsilon` takes as known to everyone, and the datasets for which it cannot."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +10,7 @@ from sfbd.config.schema import Config
 from sfbd.data.dataset import PIXEL_TYPE, Dataset
 from sfbd.errors import SfbdError
 from sfbd.model.record import Verdict
+from sfbd.sources.scales import BYTE_RANGE, Range
 from sfbd.training.warm_start import read_start
 
 
@@ -19,6 +19,8 @@ class Public:
     shape: tuple[int, int, int]
     noise_levels: list[float]
     """Rising."""
+    value_range: Range | None
+    """As it was stated: a dataset's own scales tell which kinds of image its people have."""
     clean: np.ndarray
     names: list[str | None]
     """The class of each clean image."""
@@ -31,9 +33,12 @@ class Public:
             for image, name in zip(dataset.clean, _clean_names(dataset), strict=True):
                 found[image.tobytes()] = max(name, found.get(image.tobytes(), ""))
         images, shape = sorted(found), datasets[0].shape
+        ranges = {dataset.stated_range for dataset in datasets}
+        stated = ranges.pop() if len(ranges) == 1 else None
         return cls(
             shape=shape,
             noise_levels=sorted({dataset.sigma for dataset in datasets}),
+            value_range=stated if stated and stated[1] - stated[0] > BYTE_RANGE[1] else None,
             clean=np.frombuffer(bytearray().join(images), PIXEL_TYPE).reshape(-1, *shape),
             names=[found[image] or None for image in images],
         )
@@ -49,12 +54,11 @@ def check_public(datasets: Sequence[Dataset], config: Config) -> None:
                 "drawn from the private ones: it needs a dataset whose --clean images are of "
                 "other people, or one with none"
             )
-        scales = sorted({scale for kind, scale in dataset.scales.items() if kind != "8-bit"})
-        if not set(scales) <= set(config.privacy.ranges):
+        if set(dataset.scales) - {"8-bit"} and not dataset.stated_range:
             raise SfbdError(
-                f"one person's values may have decided black and white in {dataset.path}. If they "
-                "came from --range, or are the instrument's whoever is imaged, state them all, "
-                f"as in --set privacy.ranges={json.dumps(scales, separators=(',', ':'))}"
+                f"one person's values may have decided black and white in {dataset.path}: for "
+                "--epsilon, delete it and every copy, and make it again with the instrument's "
+                "--range"
             )
         if config.conditional and not dataset.classes and any(d.classes for d in datasets):
             raise SfbdError(

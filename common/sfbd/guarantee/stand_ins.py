@@ -18,7 +18,7 @@ from sfbd.guarantee.public import Public
 from sfbd.model.record import Guarantee, Total
 from sfbd.sources.entries import Kind
 from sfbd.sources.labels import encode
-from sfbd.sources.scales import BYTE_RANGE, Range
+from sfbd.sources.scales import Range
 
 _USUAL, _FEWEST, _VALUES = 20_000, 2000, 1 << 27
 _SIGMA = 0.08
@@ -59,6 +59,7 @@ def write_stand_ins(
         total = _charge(datasets, spending)
 
         clean.append(public.clean)
+        scales: dict[Kind, Range] = {"integer": public.value_range} if public.value_range else {}
         order = torch.randperm(len(labels)).numpy()
         write_dataset(
             out,
@@ -66,7 +67,7 @@ def write_stand_ins(
             Part(noisy, order, np.array(labels)[order]),
             Part(clean, np.arange(len(public.clean)), encode(public.names, drawer.classes)),
             drawer.classes,
-            Origin(noise="seeded", insecure_seed=config.seed, scales=_scales(privacy.ranges)),
+            Origin(noise="seeded", insecure_seed=config.seed, scales=scales),
         )
     if unnamed := {name for d in datasets for name in d.classes} - {*drawer.classes}:
         log.info("%d of the classes are left unnamed, as if they had no label", len(unnamed))
@@ -80,9 +81,3 @@ def _charge(datasets: Sequence[Dataset], spending: ledger.Spending) -> Total:
     for dataset, total in zip(datasets, totals, strict=True):
         log.info("%s has now spent %s", dataset.path, total)
     return max(totals, key=lambda total: (total.epsilon, total.runs, total.delta))
-
-
-def _scales(stated: Sequence[Range]) -> dict[Kind, Range]:
-    """From the setting alone: a dataset's own tell which kinds of image its people have."""
-    is_deep = len(stated) == 1 and stated[0][1] - stated[0][0] > BYTE_RANGE[1]
-    return {"integer": stated[0]} if is_deep else {}

@@ -127,10 +127,16 @@ def with_facts_of(card: str, edited: str) -> str:
 def guaranteed(guarantee: Guarantee) -> str:
     return f"""{guarantee.meaning}
 
-That covers the model and all that is sampled from it. It does not cover the clean images, which the
-model may reproduce, or any model that it started from. Other uses of the same images add to it.
-Someone counts as several people if they are in several datasets, or if a dataset does not know that
-several images or volumes are theirs. For them the guarantee is that much weaker.
+That covers the model and all that is sampled from it, within these limits:
+
+- The clean images, which the model may reproduce, are taken as public. So are any model that it
+  started from, the class names, the settings, and the images' size, range and level of noise.
+- It takes each image's class and person as the dataset records them. It does not cover how the
+  dataset was made: the reading of folders and tables, the removal of repeats, or the choice of a
+  test set, by which one person who joins may take another's place.
+- Someone counts as several people if they are in several datasets, or if a dataset does not know
+  that several images or volumes are theirs. For them the guarantee is that much weaker.
+- Other uses of the same images add to it.
 """
 
 

@@ -62,8 +62,8 @@ class Table:
             return cells
         tidy = {cell: unicodedata.normalize("NFC", cell.strip()) for cell in set(cells)}
         tidy = {cell: text for cell, text in tidy.items() if text not in MISSING}
-        if all(re.fullmatch(r"-?\d+([.,]0{1,2})?", text) for text in tidy.values()):
-            tidy = {cell: re.split("[.,]", text)[0] for cell, text in tidy.items()}
+        # Cell by cell, or one person's row would show in how all the classes are spelled.
+        tidy = {cell: re.sub(r"^(-?\d+)[.,]00?$", r"\1", text) for cell, text in tidy.items()}
         return [tidy.get(cell, "") for cell in cells]
 
     @property
