@@ -23,7 +23,7 @@ from sfbd.guarantee.drawing import QUERIES, fit_drawer
 from sfbd.guarantee.ledger import calibrated
 from sfbd.guarantee.public import Public
 
-_CANARIES, _COPIES, _GUESSES, _SHAPE = 800, 3, 200, (1, 12, 12)
+_CANARIES, _COPIES, _GUESSES, _SHAPE = 1400, 3, 200, (1, 12, 12)
 _RIDGES = 4.0, 1e-4
 """Two attacks by least squares: one expects the stated noise, and the other hardly any."""
 
