@@ -1,8 +1,10 @@
 import pytest
 import torch
 
-from sfbd.config.schema import Training
+from sfbd.config.schema import Config, Training
 from sfbd.diffusion.augment import augment, jitter
+from sfbd.training.batch import Batch
+from sfbd.training.objective import batch_losses
 
 MIRROR, UPEND, TRANSPOSE = 0, 1, 9
 
@@ -58,3 +60,19 @@ def test_jitter_keeps_edges_sharp_and_the_background_black():
     assert all(len(image.unique()) == 2 and image.min() == -1 for image in moved)
     assert len({tuple((image > -1).flatten().tolist()) for image in moved}) > 70
     assert (moved > -1).sum((1, 2, 3)).sub(96).abs().max() < 60
+
+
+@pytest.mark.parametrize("symmetry", ["none", "mirror"])
+def test_a_mirrored_image_keeps_its_class_only_in_a_symmetric_set(symmetry):
+    every, told = torch.ones(200, dtype=bool), {}
+    levels = torch.zeros(200, 1, 1, 1), torch.full((200, 1, 1, 1), 0.1)
+    batch = Batch(torch.rand(200, 1, 8, 8), *levels, every.long(), every, ~every)
+
+    def predict(x, sigma, labels, warps):
+        told.update(labels=labels, mirrored=warps[:, MIRROR] > 0)
+        return x
+
+    config = Config(preset="", train=Training(jitter=1, symmetry=symmetry))
+    batch_losses(config, batch, torch.ones(1, 1, 1), predict, predict)
+    assert 50 < told["mirrored"].sum() < 150
+    assert (told["labels"] == -1).equal(told["mirrored"] & (symmetry == "none"))

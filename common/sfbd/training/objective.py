@@ -26,6 +26,8 @@ def batch_losses(
     images, held, sigma, labels = batch.images.float(), batch.held_sigma, batch.sigma, batch.labels
     detail = sigma.flatten() < config.scale.detail
     images, warps = augment(config.train, images, held.flatten() > 0, batch.jittered, detail)
+    if config.train.symmetry == "none":  # The class may be a side, which jitter's mirror changes.
+        labels = labels.masked_fill(batch.jittered & (warps[:, 0] > 0), -1)
     x = add_noise(images, held, sigma, torch.randn_like(images))
 
     # The marks are on the host, so the device is never awaited.
