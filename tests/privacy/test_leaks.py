@@ -19,8 +19,9 @@ from sfbd.privacy.audit import audit
 from sfbd.privacy.report import render_report
 from sfbd.privacy.scoring import Part
 from sfbd.privacy.sites import unseen_images
-from sfbd.privacy.summary import attack_table, copy_table
+from sfbd.privacy.summary import HEADLINES, attack_table, copy_table
 from sfbd.privacy.verdict import judge, judge_part
+from sfbd_services.cli.audit import describe
 
 CONTROL = noise(200, seed=5)
 ONE_STEP = {"train.steps": 1}
@@ -182,10 +183,9 @@ def test_the_clean_images_exposure_is_reported_and_they_can_be_audited(tmp_path,
         np.save(name, images)
     found = audit("run/model", "private.npy", control="control.npy", count=10)
     assert found.membership.clean.auc > max(0.8, found.membership.auc)
-    assert (
-        f"exposed they are: the strongest attack has AUC {found.membership.clean.auc:.2f}"
-        in render_report(found)
-    )
+    exposed = f"the strongest attack on them has AUC {found.membership.clean.auc:.2f}"
+    assert exposed in render_report(found).partition("</div>")[0]  # The verdict's box ends there.
+    assert exposed in describe(found, None, None).partition(HEADLINES[found.verdict])[2]
     assert (
         run("audit run/model --originals clean.npy --control control.npy --count 10").exit_code == 3
     )

@@ -97,6 +97,8 @@ def test_faint_stripes_and_the_classes_they_mark_survive_only_low_noise(
     assert (result["classes"], result["tested"], result["original_accuracy"]) == (2, 40, 1)
     assert 1.5 < low["finest_detail"] <= 2 and low["accuracy"] > 0.9
     assert high["finest_detail"] is None and high["accuracy"] < 0.85
+    monkeypatch.setattr("sfbd.privacy.preview._CLASSIFIER_STEPS", 2)
+    assert "by about 16 points" in sfbd("preview stripes --sigma 4")[1]
 
 
 @pytest.mark.parametrize("size", ["1", "1x9", "16"])

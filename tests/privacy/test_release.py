@@ -14,6 +14,7 @@ from harness import train
 from harness.in_process import command
 from privacy.labs import DEFAULTS, noise
 from sfbd.quality import utility
+from sfbd_services.cli import printing
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +43,14 @@ def release(lab, out, *more, model="run/model"):
 def test_a_pass_writes_the_whole_hand_over_and_nothing_private(lab, tmp_path, monkeypatch):
     monkeypatch.setattr(utility, "_STEPS", 20)
     out = tmp_path / "shared"
+    monkeypatch.setattr(printing, "_SECONDS_A_LINE", 0)
     typed = release(lab, out, "--per-class=60", "--seed=3", "--json")
+    assert "Generating: 120 of 120\n" in typed.stderr
     result = json.loads(typed.stdout)
     assert (typed.exit_code, result["audit"]["images"]) == (0, 120), result["audit"]["reasons"]
     assert [path.name for path in tmp_path.iterdir()] == ["shared"]
     names = sorted(path.name for path in out.iterdir())
-    assert names == ["README.md", "SHA256SUMS", "images", "model", "report.html"]
+    assert names == ["README.md", "SHA256SUMS", "images", "model", "report.html", "sheet.png"]
     subprocess.run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=out, check=True)
     files = [path for path in out.rglob("*") if path.is_file()]
     assert len((out / "SHA256SUMS").read_text().splitlines()) == len(files) - 1

@@ -40,7 +40,9 @@ def test_a_trainer_whose_folder_is_moved_writes_only_there(tiny_dataset, run, pr
     assert last_line(first).endswith(f"saved in its own folder, which is no longer at {run}")
     assert contents(run) == before
     assert saved(old)["step"] == step
-    assert f"| Steps | {int(float(f'{step:.2g}')):,} of" in (old / "model/README.md").read_text()
+    assert (
+        f"| Steps | About {int(float(f'{step:.2g}')):,} of" in (old / "model/README.md").read_text()
+    )
 
 
 def test_copies_of_checkpoints_neither_count_nor_go(run, train_to):
@@ -73,7 +75,7 @@ def test_a_linked_model_folder_keeps_the_users_files_and_edits(run, tmp_path, tr
         (model / name).write_text(name)
     train_to(8).finish()
     card = (model / "README.md").read_text()
-    assert "| Steps | 8 of 8" in card
+    assert "| Steps | About 8 of 8" in card
     (model / "README.md").write_text(card.replace("A diffusion model", "Our model"))
     before = contents(model)
     train_to(10).finish()

@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 
+from sfbd.data.consent import consented
 from sfbd.data.dataset import Noise, Origin, Reading
 from sfbd.data.inspection import check_looks, check_writing
 from sfbd.data.look import save_look
@@ -44,6 +45,10 @@ def assemble(
         check_readable(summary, private, clean)
     labelling, clean_names = settle_labels(private, clean, summary.refuse)
     persons, shape = read_people(private), private.shape
+    agreed = rest = None
+    if plan.clean_people:  # They are read apart, so that no private image has a say in them.
+        agreed = consented(summary, private, persons, plan.clean_people)
+        rest, clean_names = set(range(private.count)) - agreed, labelling.names
 
     with ExitStack() as stack:
         spools = [] if plan.dry_run else [spool_beside(plan.out, shape) for _ in range(2)]
@@ -52,17 +57,19 @@ def assemble(
         def store(part: str, change: Callable[[np.ndarray], np.ndarray]) -> Callable[..., None]:
             return lambda batch: spool_of[part].append(change(batch)) if spool_of else None
 
-        def read(intake: Intake, source: Source, names: Names, store: Callable) -> list[Mark]:
+        def read(
+            intake: Intake, source: Source, names: Names, store: Callable, only: set[int] | None
+        ) -> list[Mark]:
             search = MarkSearch(shape[1:], names)
-            intake.fill(source, store, None if plan.allow_marks else search.add)
+            intake.fill(source, store, None if plan.allow_marks else search.add, only)
             return search.marks()
 
         shown = Intake()
-        if clean:
-            marks = read(shown, clean, clean_names, store("clean", np.asarray))
-            check_writing(summary, clean, marks)
+        if open_to_all := private if agreed else clean:
+            marks = read(shown, open_to_all, clean_names, store("clean", np.asarray), agreed)
+            check_writing(summary, open_to_all, marks)
         hidden = Intake(exclude=shown.digests, enlarge=plan.allow_repeats)
-        summary.marks = read(hidden, private, labelling.names, store("noisy", transform))
+        summary.marks = read(hidden, private, labelling.names, store("noisy", transform), rest)
         check_readable(summary, private, clean)
         if not plan.allow_repeats:
             check_redundancy(summary, private, hidden)

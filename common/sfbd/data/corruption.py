@@ -31,6 +31,7 @@ def corrupt(
     masks: Sequence[Box] = (),
     grey: bool = False,
     clean: SourceLike | None = None,
+    clean_people: str | os.PathLike[str] | None = None,
     keep_clean: int = 0,
     hold_out: float = 0,
     group: str | Literal[False] | None = None,
@@ -59,9 +60,10 @@ def corrupt(
 ) -> Summary:
     """Add Gaussian noise to each distinct image of `source`, once, and write the dataset `out`.
 
-    `sigma` is on the pixel scale [-1, 1]. The images of `clean`, or else one each of `keep_clean`
-    random people of `source`, are stored without noise. `labels` and `clean_labels` give the class
-    name, or None, of each image of an array, and `people` a name or number for its person.
+    `sigma` is on the pixel scale [-1, 1]. Stored without noise are the images of `clean`, or those
+    of the people whose ids are in the file `clean_people`, or one each of `keep_clean` random
+    people. `labels` and `clean_labels` give the class name, or None, of each image of an array,
+    and `people` a name or number for its person.
     `labels=True` takes folder names, `labels=False` no classes, and `group=False` no people.
     A `dry_run` writes only its `sheet`, and lists in `refusals` why a real run would stop.
     `insecure_seed` makes the noise repeatable and so removable: it is for benchmarks on public
@@ -74,6 +76,7 @@ def corrupt(
     plan = Plan(
         out,
         float(sigma),
+        clean_people=None if clean_people is None else Path(clean_people).expanduser(),
         keep_clean=keep_clean,
         hold_out=hold_out,
         test_out=None if test_out is None else Path(test_out).expanduser(),
@@ -129,6 +132,8 @@ def _check(plan: Plan, has_clean: bool) -> None:
         raise SfbdError(f"--keep-clean must be 0 or more, not {plan.keep_clean}")
     if plan.keep_clean and has_clean:
         raise SfbdError("give --clean or --keep-clean, not both")
+    if plan.clean_people and (has_clean or plan.keep_clean):
+        raise SfbdError("--clean-people does not go with --clean or --keep-clean")
     if plan.every is not None and plan.every < 1:
         raise SfbdError(f"--every must be 1 or more, not {plan.every}")
     if not 0 <= plan.hold_out < 1:

@@ -22,6 +22,7 @@ class Plan:
 
     out: Path
     sigma: float
+    clean_people: Path | None = None
     keep_clean: int = 0
     hold_out: float = 0
     test_out: Path | None = None
@@ -107,8 +108,31 @@ class Summary:
         yield from describe_reading(origin.scales, self.passed_over, self.skipped)
         if origin.noise == "seeded":
             yield "The noise is seeded and protects nothing: the seed is in the dataset"
+        yield from self._consequences()
         if plan.sheet:
-            yield f"Wrote {plan.sheet}, which shows originals: keep it private"
+            yield f"Wrote {plan.sheet}, which shows originals: delete it once you have looked"
+
+    def _consequences(self) -> Iterator[str]:
+        plan, origin = self.plan, self.origin
+        if self.clean:
+            yield (
+                f"The {self.clean:,} clean images have no protection: the model may copy them, and "
+                "show who gave them. They must be public, or have consent for that"
+            )
+        if plan.keep_clean:
+            yield "They are drawn at random: if only some people agreed, give --clean-people FILE"
+        needs = []
+        if self.clean and origin.kept_clean:
+            needs.append(
+                "clean images that are not among the private ones too (give --clean-people FILE, "
+                "naming everyone whom they show)"
+            )
+        if set(origin.scales) - {"8-bit"} and not origin.stated_range:
+            needs.append("a --range, since the images are not 8-bit")
+        if needs:
+            yield f"`train --epsilon` will refuse this dataset. It needs {', and '.join(needs)}"
+            if not plan.dry_run:
+                yield f"  For that, delete {plan.out} before it is used or copied, and start again"
 
     def _people(self) -> Iterator[str]:
         count = f"People: {self.people['noisy']:,}, from {self.people_origin}"
@@ -120,12 +144,6 @@ class Summary:
             yield "People: not known, so each image is taken as a person (--group names them)"
         if self.people_origin and self.people["noisy"] < FEWEST_PEOPLE <= self.noisy:
             yield f"Training needs {FEWEST_PEOPLE} people; if one id covers many, give --no-group"
-        if self.plan.keep_clean:
-            yield (
-                f"The {self.clean:,} clean images have no protection, and the model may copy them. "
-                "They need their people's consent, and are drawn at random: if only some people "
-                "agreed, give their images with --clean instead"
-            )
 
     def _classes(self) -> Iterator[str]:
         if not self.classes:
@@ -142,7 +160,9 @@ class Summary:
             yield f"  and {len(self.classes) - len(shown):,} more classes"
         for part, counts in parts.items():
             if counts[None]:
-                yield f"{part.capitalize()} images of no class: {counts[None]:,}"
+                apart = part == "clean" and not (self.plan.keep_clean or self.plan.clean_people)
+                advice = " (--clean needs its own metadata.csv or class folders)" * apart
+                yield f"{part.capitalize()} images of no class: {counts[None]:,}{advice}"
         if self.small_classes:
             yield (
                 f"Classes of under {FEWEST_OF_A_CLASS} people are trained as unlabelled, and are "

@@ -51,8 +51,8 @@ def check_public(datasets: Sequence[Dataset], config: Config) -> None:
             were = "were" if dataset.kept_clean else "may have been"
             raise SfbdError(
                 f"--epsilon takes the clean images as public, and those of {dataset.path} {were} "
-                "drawn from the private ones: it needs a dataset whose --clean images are of "
-                "other people, or one with none"
+                "drawn from the private ones: delete it and every copy, and make it again with "
+                "--clean-people, with --clean images of other people, or with none"
             )
         if set(dataset.scales) - {"8-bit"} and not dataset.stated_range:
             raise SfbdError(

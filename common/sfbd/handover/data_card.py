@@ -7,7 +7,7 @@ from sfbd.model.card import as_text, guaranteed, privacy_facts, table
 from sfbd.model.files import ModelSpec
 from sfbd.model.record import Record
 from sfbd.output.images import Contents
-from sfbd.privacy.summary import Audit, about, tested
+from sfbd.privacy.summary import Audit, about, beside_verdict, tested
 from sfbd.quality.utility import TITLES, Utility
 
 _MOST_CLASSES_NAMED = 200
@@ -52,7 +52,7 @@ def proven(record: Record) -> str:
 
 def audited(audit: Audit, utility: list[Utility]) -> str:
     assert audit.record
-    findings = "\n".join(f"- {line}" for line in (*audit.reasons, *tested(audit)))
+    findings = "\n".join(f"- {line}" for line in (*beside_verdict(audit), *tested(audit)))
     scores = "\n".join(map(_scores, utility)) or "Not scored, since the set has no classes.\n"
     return f"""## Use
 

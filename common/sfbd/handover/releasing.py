@@ -16,6 +16,7 @@ from sfbd.limits import FEWEST_OF_A_CLASS, MAX_IMAGES
 from sfbd.model.files import ModelFiles
 from sfbd.model.record import Guarantee
 from sfbd.model.trained import Model, load
+from sfbd.output.contact import ContactSheet
 from sfbd.output.images import Contents, write_images
 from sfbd.output.staging import check_outside_models, new_output
 from sfbd.privacy.audit import PathLike, audit, listed
@@ -73,7 +74,11 @@ def release(
 
     def draw(staged: Path) -> tuple[Path, Path]:
         copy, images = _copy_model(folder, staged / "model"), staged / "images"
-        write_images(images, _drawn(load(copy, device), contents, seed, progress), contents)
+        drawn = _drawn(load(copy, device), contents, seed, progress)
+        sheet = ContactSheet(loaded.classes)
+        write_images(images, sheet.watching(drawn, labels) if per_class else drawn, contents)
+        if per_class:
+            sheet.save(staged / "sheet.png")
         return copy, images
 
     def seal(staged: Path, evidence: str) -> None:

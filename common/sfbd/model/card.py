@@ -27,15 +27,19 @@ _STALE_ROWS = re.compile(
 )
 _CLASS_ROW = re.compile(r"^(\| \d+ \| .* \| )[\d,]+ \|", re.MULTILINE)
 _TESTED = """\
-Counts are rounded, and σ is on the pixel scale [-1, 1]. `config.json` holds the verdict too, under
-one checksum with the weights.
+Each count is rounded by itself, and those of the classes include the clean images, so they need not
+add up. σ is on the pixel scale [-1, 1]. `config.json` holds the verdict too, under one checksum
+with the weights.
+
+"Trained on" gives shares of the training batches, which repeat the few clean images far more often
+than the others. Denoised images are noisy ones that the model restored while it trained.
 
 The membership test asks how well these weights tell the people that they were trained on from
 others who were held out. An AUC of 0.5 is chance. A pass is evidence, and no proof.
 
 Training on noisy copies is not differential privacy. This model may reproduce clean images, and
-may reveal what the noise did not hide of the private ones. The owner of the originals can test it
-further with `sfbd audit`.
+show who gave them. It may reveal what the noise did not hide of the private ones. The owner of the
+originals can test it further with `sfbd audit`.
 """
 _STAND_INS = """
 It was trained on stand-ins, which were drawn from noised statistics of the private images. The
@@ -90,7 +94,8 @@ tags: [diffusion]
 {guaranteed(guarantee) + _STAND_INS if guarantee else _TESTED}{_classes(spec)}
 ## Sampling
 
-Install sfbd from a copy of its source, with Python 3.14 or later. It needs no GPU.
+sfbd is not in this folder: ask whoever sent it for a copy of sfbd's source, or for the ONNX file
+below. sfbd needs Python 3.14 or later, and no GPU.
 
 ```sh
 pip install PATH_TO_SFBD
@@ -183,7 +188,7 @@ def _facts(config: Config, pool: Pool, step: int) -> dict[str, str]:
         "Clean images": f"{len(pool.clean):,}",
         "Classes": str(len(pool.classes) or "none"),
         "Network": config.network.kind,
-        "Steps": f"{taken:,} of {steps:,}, in batches of {config.train.batch_size}",
+        "Steps": f"About {taken:,} of {steps:,}, in batches of {config.train.batch_size}",
     }
 
 

@@ -38,7 +38,7 @@ class Level:
     finest_detail: float | None
     """In pixels: the narrowest stripes that are stronger than the noise. None if none are."""
     accuracy: float | None
-    """Of a classifier that learns from noisy images and is tested on others. Needs classes."""
+    """Of a classifier that learns from filtered images and is tested on others. Needs classes."""
     match_rate: float
     """The share of noisy images whose nearest original in the sample is their own."""
 

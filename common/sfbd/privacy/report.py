@@ -11,6 +11,7 @@ from sfbd.privacy.summary import (
     Audit,
     Table,
     attack_table,
+    beside_verdict,
     copy_table,
     part_table,
     tested,
@@ -82,7 +83,7 @@ def render_report(result: Audit) -> str:
 <p>{datetime.now(UTC):%Y-%m-%d %H:%M} UTC, by sfbd {escape(version("sfbd"))}.
 Training on noisy copies does not make images anonymous, and is not differential privacy.
 <div class="verdict {result.verdict.replace(" ", "-")}">
-<h2>{HEADLINES[result.verdict]}</h2>{_list(result.reasons)}
+<h2>{HEADLINES[result.verdict]}</h2>{_list(beside_verdict(result))}
 </div>
 <h2>Copies</h2><p>{_COPIES}{_table(copy_table(result))}
 <h2>Membership</h2><p>{escape(_MEMBERSHIP)}{membership}

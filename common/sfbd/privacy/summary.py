@@ -63,7 +63,7 @@ def copy_table(result: Audit) -> Table:
 
 def attack_table(membership: Membership) -> Table:
     """Each kind of attack, at the σ where it is strongest. The inputs' attacks are one kind."""
-    table = [["Membership attack", "AUC", "Found at 1% false alarms"]]
+    table = [["Strongest attack of each kind", "AUC", "Found at 1% false alarms"]]
     best = {}
     for attack in sorted(membership.attacks, key=lambda attack: attack.auc):
         best[attack.name if attack.name in _ATTACKS else ""] = attack
@@ -120,16 +120,16 @@ def tested(result: Audit) -> list[str]:
     if compared:
         within = {"given": ", class by class", "guessed": ", in classes that the model guessed"}
         untested = f" The control lacks the classes of {about(compared.unmatched)} people."
+        ran = f"Ran {len(compared.attacks)} attacks of {len(attack_table(compared)) - 1} kinds"
         lines.append(
-            f"Ran {len(compared.attacks)} attacks{within.get(compared.classes, '')}."
-            + untested * bool(compared.unmatched)
+            f"{ran}{within.get(compared.classes, '')}." + untested * bool(compared.unmatched)
         )
     if traced:
         lines.append(
             f"Traced {traced.traced / traced.noisy:.0%} of the noisy training images to these "
             f"originals. Left out: {about(traced.unseen)} that the run held out, "
-            f"{about(traced.unused)} that are not in the dataset, and {result.clean_originals:,} "
-            "that were trained on without noise."
+            f"{about(traced.unused)} that were never noised (such as a test set), and "
+            f"{result.clean_originals:,} that were trained on without noise."
         )
     elif not result.only_clean:
         lines.append(
@@ -138,16 +138,24 @@ def tested(result: Audit) -> list[str]:
         )
     if result.record and result.record.ancestors:
         lines.append("The model started from another, whose own images were not audited here.")
-    return [*lines, *_clean_images(result)]
+    return lines
+
+
+def beside_verdict(result: Audit) -> list[str]:
+    """Its reasons, and the people for whom it does not hold."""
+    return [*result.reasons, *_clean_images(result)]
 
 
 def _clean_images(result: Audit) -> list[str]:
     figures = []
     if attack := result.membership and result.membership.clean:
-        figures.append(f"the strongest attack has AUC {_auc(attack.auc, attack.auc_interval)}")
+        figures.append(
+            f"the strongest attack on them has AUC {_auc(attack.auc, attack.auc_interval)}"
+        )
     if result.clean_copy_rate is not None:
         figures.append(f"{result.clean_copy_rate:.1%} of samples copy one")
     return [
-        "The verdict does not cover the clean images, which must be public or have consent. "
-        f"How exposed they are: {', and '.join(figures)}."
+        "The verdict does not cover the clean images. Whoever has the model may be able to tell "
+        "who gave them, so they must be public, or have consent for that. "
+        f"Here {', and '.join(figures)}."
     ] * bool(figures)

@@ -11,6 +11,7 @@ from sfbd.privacy.fit import Provenance
 from sfbd.privacy.membership import Membership
 from sfbd.privacy.ranking import AUC_LIMIT, interval, share_interval
 from sfbd.privacy.scoring import Part
+from sfbd.text import some
 
 Verdict = Literal["pass", "leak", "no verdict"]
 
@@ -199,10 +200,10 @@ def _parts(m: Membership) -> Iterator[tuple[Verdict, str]]:
         return
     bounds = [1 if x.auc is None else interval(x.auc, x.error)[1] for x in m.parts]
     unsure = ""
-    if over := sum(bound > AUC_LIMIT for bound in bounds):
+    if over := [title_of(x) for x, bound in zip(m.parts, bounds, strict=True) if bound > AUC_LIMIT]:
         unsure = (
-            f" For {over} of {len(bounds)} there are too few people to show that they are within "
-            f"the limit: up to {max(bounds):.2f} is possible."
+            f" For {len(over)} of these {len(bounds)} parts ({some(over)}), the people are too few "
+            f"to show an AUC within the limit: up to {max(bounds):.2f} is possible."
         )
     yield "pass", f"No site, class or other part of the people stands out.{unsure}"
 

@@ -67,7 +67,14 @@ def audit(
 
 
 def describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
-    from sfbd.privacy.summary import HEADLINES, attack_table, copy_table, part_table, tested
+    from sfbd.privacy.summary import (
+        HEADLINES,
+        attack_table,
+        beside_verdict,
+        copy_table,
+        part_table,
+        tested,
+    )
 
     sets = list(filter(None, (result, result.control)))
     features = f"in features ({result.extractor})"
@@ -87,5 +94,5 @@ def describe(result: "Audit", sheet: Path | None, report: Path | None) -> str:
         lines.append(f"The closest pairs are in {sheet}. It shows originals: keep it private.")
     if report:
         lines.append(f"The report is in {report}.")
-    lines += ["", HEADLINES[result.verdict], *(f"  {reason}" for reason in result.reasons)]
+    lines += ["", HEADLINES[result.verdict], *(f"  {reason}" for reason in beside_verdict(result))]
     return "\n".join(lines)

@@ -45,6 +45,10 @@ def corrupt(
     masks: reading.Mask = None,
     grey: reading.Grey = False,
     clean: CleanOption = None,
+    clean_people: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Store these people without noise: one id a line."),
+    ] = None,
     keep_clean: Annotated[
         int, typer.Option(metavar="K", help="Store an image each of K people without noise.")
     ] = 0,

@@ -89,7 +89,7 @@ def preview(
         return
     print(*_describe(result), sep="\n")
     print(*describe_reading(opened.scales, opened.passed_over, opened.skipped), sep="\n")
-    print(f"Wrote {out}, which shows originals: keep it private")
+    print(f"Wrote {out}, which shows originals: delete it once you have looked")
 
 
 def _free_name() -> Path:
@@ -113,8 +113,10 @@ def _describe(result: "Preview") -> list[str]:
         for row in result.levels
     ]
     accuracy = (
-        f"a quick classifier of {result.classes:,} classes, trained on noisy images and tested on "
-        f"{result.tested:,} others.\n  Guessing gives {1 / result.classes:.0%}."
+        f"a quick classifier of {result.classes:,} classes, trained on filtered images and tested "
+        f"on {result.tested:,} others.\n  Guessing gives {1 / result.classes:.0%}. "
+        # The 95% margin of a share near a half.
+        f"Chance alone moves each figure by about {100 / result.tested**0.5:.0f} points."
         if result.classes
         else "needs two or more classes, with several images each."
     )
@@ -126,4 +128,7 @@ def _describe(result: "Preview") -> list[str]:
         f"Matched back: the noisy image is nearest to its own original, of {result.images:,}.",
         "  When this is high, someone who holds an original can tell that it is in the dataset.",
         "A trained model restores more than the simple filter does.",
+        "Start with σ = 0.4. Go higher only if the accuracy stays within chance of that at σ = 0."
+        if result.classes
+        else "Start with σ = 0.4. Go higher only if the picture still shows what you need.",
     ]

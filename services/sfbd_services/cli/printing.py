@@ -2,21 +2,23 @@
 
 import json
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 _SKIPPED_SHOWN = 5
+_SECONDS_A_LINE = 30
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
-    """Yields `show(stage, done, total)`, which draws only on a terminal."""
+    """Yields `show(stage, done, total)`, which draws on a terminal, and else logs now and then."""
     from rich import progress
     from rich.console import Console
 
-    console = Console(stderr=True)
+    console, logged = Console(stderr=True), time.monotonic()
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -28,6 +30,10 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
     ) as bars:
 
         def show(stage: str, done: int, total: int | None) -> None:
+            nonlocal logged
+            if not console.is_terminal and time.monotonic() - logged >= _SECONDS_A_LINE:
+                logged = time.monotonic()
+                print(stage + (f": {done:,} of {total:,}" if total else ""), file=sys.stderr)
             if not bars.tasks or bars.tasks[0].description != stage:
                 for task in bars.task_ids:
                     bars.remove_task(task)

@@ -45,6 +45,7 @@ def release(
         assert result.guarantee
         lines = [
             result.guarantee.meaning,
+            "That does not cover the clean images: the model may copy them, or show who gave them.",
             "No real image was read. For your own eyes, use `sfbd audit` and `sfbd evaluate`.",
             f"wrote {out}: share the whole folder",
         ]
