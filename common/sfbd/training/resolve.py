@@ -81,7 +81,8 @@ def resolve(asked: Settings, pool: Pool, machine: Machine, start: Settings) -> C
         light = pool.noise_levels[0] <= so_far().scale.detail
         settings["method"] = "ambient" if light else "online"
     if so_far().privacy.epsilon:
-        # Stand-ins have little noise to restore.
+        # The labeller does what guidance would, and stand-ins have little noise to restore.
+        settings["sample.guidance"] = 1.0
         settings["method"] = "ambient" if leaves_method_open(asked) else "online"
     settings["network.width"] = sizing.width_for(so_far(), pool, math.inf if machine.gpu else 0)
     settings |= sizing.shape_of_network(max(pool.shape[1:]), so_far().network.width)
@@ -148,13 +149,10 @@ def _for_network(config: Config, pool: Pool, machine: Machine) -> Settings:
         "train.log_sigma_std": round(1.3 + 0.15 * max(0, doublings - 1), 3),
         "sample.sigma_min": 0.06,
         "sample.sigma_max": round(20 * contrast * larger, 3),
+        "sample.guidance_sigma": round(0.5 * contrast * larger, 3),
     }
     if config.sample.quick:
         fitted |= {"sample.levels": 10, "sample.sigma_max": round(5 * contrast * larger, 3)}
-        # Under a guarantee, the model's classifier does what guidance would.
-        fitted["sample.guidance"] = 1.0 if config.privacy.epsilon else 1.75
-    else:  # Guidance then takes a second pass, so it is kept for where shapes are decided.
-        fitted["sample.guidance_sigma"] = round(0.5 * contrast * larger, 3)
     if network.kind == "diffusers":
         # A network that predicts the noise has its errors multiplied by σ. So it is trained at
         # high levels more often, and sampled from no higher than the image's size needs.
