@@ -108,7 +108,7 @@ def _commonest_patches(images: Tensor) -> dict[str, Tensor]:
 
 
 def _network(noisy: Tensor, labels: Tensor) -> dict[str, Tensor]:
-    steps, tensors = len(labels) // 20, {}
+    steps, tensors = len(labels) // 20, dict[str, Tensor]()
     network = train_classifier(noisy.numpy(), labels.numpy(), steps, symmetry="turns").network
     layers = list(network.children())
     for n in range(len(STRIDES)):
