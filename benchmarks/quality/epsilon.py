@@ -59,7 +59,7 @@ def main() -> None:
     print("seconds, by the clock and on the CPU, to train and to sample:")
     print(np.diff([began, trained, ended], axis=0).round().tolist(), flush=True)
     samples = samples.transpose(0, 3, 1, 2)
-    rows = {name: samples[labels == n][:16] for n, name in enumerate(model.classes)}
+    rows = {name: samples[labels == n][:10] for n, name in enumerate(model.classes)}
     save_sheet(out / "sheet.png", rows)
 
     def numbered(part: Images) -> tuple[np.ndarray, np.ndarray]:
