@@ -50,4 +50,5 @@ for study, data in SETS.items():
     ]
 for clean in (0, 5, 20, 80):
     study, data = f"{clean} clean images", replace(SETS["CIFAR-10, σ = 0.2"], clean=clean)
-    ROWS += [Row(study, "`ambient`", data, _AMBIENT), Row(study, "The default", data)]
+    flow = {} if clean else {"method": "online"}
+    ROWS += [Row(study, "`ambient`", data, _AMBIENT), Row(study, "`online`", data, flow)]
